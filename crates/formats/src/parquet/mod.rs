@@ -4,6 +4,8 @@
 //! exactly as a fixed array of twelve bytes is, so it is presented to the crate as one, in both directions.
 
 mod conform;
+#[cfg(target_arch = "x86_64")]
+mod eights;
 mod flat;
 mod footer;
 mod hybrid;
