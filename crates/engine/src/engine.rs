@@ -21,7 +21,7 @@ use crate::Cluster;
 use crate::memory::{Memory, default_limit};
 use crate::pairing;
 use crate::queue::Queue;
-use crate::scan::ReadFirstRows;
+use crate::scan::ReadFewRows;
 use crate::spill::NamelessFiles;
 use crate::{Activity, Client, Session, Visitor};
 
@@ -166,7 +166,7 @@ impl Engine {
             .with_memory_pool(Arc::new(Memory::new(memory_limit, access.warehouse.cache.clone())))
             .with_max_spill_merge_fan_in(merged_files);
         let planner = skep_optimizer::session_state(environment.build_arc().map_err(from_datafusion)?, threads);
-        let planner = SessionStateBuilder::from(planner).with_optimizer_rule(Arc::new(ReadFirstRows)).build();
+        let planner = SessionStateBuilder::from(planner).with_optimizer_rule(Arc::new(ReadFewRows)).build();
         let runtime = Builder::new_multi_thread()
             .worker_threads(threads)
             .thread_name("skep-engine")

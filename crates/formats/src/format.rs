@@ -4,8 +4,11 @@ use std::cell::RefCell;
 use std::io::Write;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::buffer::BooleanBuffer;
-use skep_types::{Column, Error, ErrorKind, Predicate, Properties, Result, Settings, Storage, ValueRange, bail, error};
+use arrow::compute::concat;
+use skep_types::{Column, Error, ErrorKind, HiveType, Predicate, Properties, Result, Settings, Storage, ValueRange};
+use skep_types::{arrow_schema, bail, error};
 
 use crate::avro::Avro;
 use crate::classes::{self, FileKind};
@@ -153,6 +156,21 @@ impl Format {
             (Files::Parquet(parquet), Parsed::Parquet(footer)) => parquet.ranges(footer, columns),
             _ => vec![ValueRange::UNKNOWN; columns.len()],
         }
+    }
+
+    /// Two rows with the least and the greatest value of some of the table's `columns`, if the footer has those very
+    /// values. For other types than integers and dates, writers may give mere bounds.
+    pub fn extremes(&self, footer: &Footer, columns: &[Column], projection: &[usize]) -> Result<Option<RecordBatch>> {
+        let (ranges, mut arrays) = (self.ranges(footer, columns), Vec::new());
+        for &at in projection {
+            let Some((Column { ty, .. }, range)) = columns.get(at).zip(ranges.get(at)) else { return Ok(None) };
+            let is_exact = (ty.is_integer() || *ty == HiveType::Date) && !range.min.is_null() && !range.max.is_null();
+            if !is_exact || !range.may_have_values {
+                return Ok(None);
+            }
+            arrays.push(concat(&[&range.min.to_array(ty, 1)?, &range.max.to_array(ty, 1)?])?);
+        }
+        Ok(Some(RecordBatch::try_new(Arc::new(arrow_schema(columns).project(projection)?), arrays)?))
     }
 
     /// A footer's guess at the number of distinct values in each of the table's `columns`, or in none.

@@ -38,6 +38,12 @@ pub trait Layout: Send + Sync {
 
     fn read(&self, partition: &Partition, split: &Split, read: Read<'_>) -> Result<Batches>;
 
+    /// Two rows with the least and the greatest value of some columns, in the split or in the file that it is a part of,
+    /// if those are known without reading it.
+    fn extremes(&self, _: &Partition, _: &Split, _projection: &[usize]) -> Result<Option<RecordBatch>> {
+        Ok(None)
+    }
+
     /// The column by which rows are looked up, if there is one. It is told of a list of keys, however long.
     fn key_column(&self) -> Option<usize> {
         None

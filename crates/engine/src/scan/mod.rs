@@ -4,8 +4,8 @@
 //! columns and the last virtual one, such as `ROW__ID`, have one value throughout a split.
 
 mod coalesce;
+mod few_rows;
 mod filter;
-mod first_rows;
 mod partitions;
 mod predicate;
 mod provider;
@@ -16,12 +16,12 @@ use std::sync::Arc;
 
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::TableSource;
+pub(crate) use few_rows::ReadFewRows;
 pub(crate) use filter::passing;
-pub(crate) use first_rows::ReadFirstRows;
 use skep_catalog::Table;
 use skep_layout::Layout;
 use skep_types::{Column, HiveType, Result};
-pub(crate) use source::{Part, TableScan, Work};
+pub(crate) use source::{Extent, Part, TableScan, Work};
 
 use crate::context::Context;
 use crate::layouts;

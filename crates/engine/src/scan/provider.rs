@@ -1,5 +1,6 @@
 //! Plans a scan: prunes partitions, lists their splits, and shares those out.
 
+use std::collections::HashSet;
 use std::fmt::{self, Debug};
 use std::sync::{Arc, OnceLock};
 
@@ -21,7 +22,7 @@ use super::filter::{Expr, columns_of, with_constants};
 use super::partitions::Partitions;
 use super::predicate::{is_possible, predicate};
 use super::statistics::Sample;
-use super::{Part, TableScan, Work, scan_columns};
+use super::{Extent, Part, TableScan, Work, scan_columns};
 use crate::context::Context;
 use crate::{Control, Progress};
 
@@ -44,20 +45,22 @@ pub struct Provider {
     schema: SchemaRef,
     /// `None` if a file is damaged. Only a query that reads it should fail.
     sample: Arc<OnceLock<Option<Sample>>>,
-    first_row_only: bool,
+    extent: Extent,
 }
 
 impl Provider {
     pub fn new(cx: &Context, table: Arc<Table>, layout: Arc<dyn Layout>) -> Self {
         let columns = scan_columns(&table);
         let (access, control, schema) = (cx.access.clone(), cx.control.clone(), arrow_schema(&columns));
-        Self { access, control, table, layout, columns, schema, sample: Arc::default(), first_row_only: false }
+        Self { access, control, table, layout, columns, schema, sample: Arc::default(), extent: Extent::All }
     }
 
-    /// The table with one row of each split, if the columns that are `read` are all partition columns.
-    pub fn first_rows<'a>(&self, mut read: impl Iterator<Item = &'a String>) -> Option<Self> {
-        let keys = &self.table.partition_columns;
-        read.all(|name| keys.iter().any(|key| key.name == *name)).then(|| Self { first_row_only: true, ..self.clone() })
+    /// The table with a few rows of each split, if only partition columns are `used`, and of the others that are `read`
+    /// only the least and greatest values.
+    pub fn few_rows<'a>(&self, mut read: impl Iterator<Item = &'a String>, used: &HashSet<String>) -> Option<Self> {
+        let is_key = |name: &String| self.table.partition_columns.iter().any(|key| key.name == *name);
+        let extent = if read.all(is_key) { Extent::FirstRow } else { Extent::Extremes };
+        used.iter().all(is_key).then(|| Self { extent, ..self.clone() })
     }
 
     fn sample(&self) -> Option<&Sample> {
@@ -89,7 +92,7 @@ impl Provider {
                 let splits = self.layout.splits(&part.partition, &wanted)?;
                 for split in splits {
                     let split = limit.into_iter().try_fold(split, |split, rows| self.layout.limit(split, rows))?;
-                    work.push(Work { part: part.clone(), split, first_row_only: self.first_row_only });
+                    work.push(Work { part: part.clone(), split, extent: self.extent });
                 }
             }
             Ok(work)
@@ -121,10 +124,13 @@ impl Provider {
         let share = bytes / tasks as u64;
         let size = (share / SPLITS_PER_TASK).clamp(share.clamp(SMALL_BYTES / 2, MIN_SPLIT_BYTES), MAX_SPLIT_BYTES);
         let mut pieces = Vec::new();
-        for Work { part, split, first_row_only } in work {
-            let splits =
-                if first_row_only { vec![split] } else { self.layout.divide(&part.partition, &split, size)? };
-            pieces.extend(splits.into_iter().map(|split| Work { part: part.clone(), split, first_row_only }));
+        for Work { part, split, extent } in work {
+            let splits = if extent == Extent::FirstRow {
+                vec![split]
+            } else {
+                self.layout.divide(&part.partition, &split, size)?
+            };
+            pieces.extend(splits.into_iter().map(|split| Work { part: part.clone(), split, extent }));
         }
         let (count, tasks) = (pieces.len(), tasks.min(pieces.len()).max(1));
         let mut groups = vec![Vec::new(); tasks];

@@ -57,7 +57,16 @@ impl Part {
 pub struct Work {
     pub part: Arc<Part>,
     pub split: Split,
-    pub first_row_only: bool,
+    pub extent: Extent,
+}
+
+/// How much of a split is needed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Extent {
+    All,
+    FirstRow,
+    /// Each column's least and greatest value, which need not be in the same rows as they were.
+    Extremes,
 }
 
 #[derive(Clone)]
@@ -125,7 +134,7 @@ impl TableScan {
         file.extension().ok_or_else(|| error!(Internal, "{} is not a split", file.path()))
     }
 
-    fn read(&self, Work { part, split, first_row_only }: &Work) -> Result<Batches> {
+    fn read(&self, Work { part, split, extent }: &Work) -> Result<Batches> {
         let data_columns = self.table.columns().len();
         let mut constants = part.constants(&self.table)?;
         constants.push(ScalarValue::Utf8View(Some(split.path.clone())));
@@ -137,8 +146,12 @@ impl TableScan {
             wanted.iter().copied().filter(|it| !(data_columns..row_id).contains(it)).sorted().dedup().collect();
         let projection: Vec<_> = stored.iter().map(|column| data_columns.min(*column)).collect();
         let read = Read { projection: &projection, predicate: &predicate, filters: &filters };
-        let batches = self.layout.read(&part.partition, split, read)?;
-        let batches: Batches = if *first_row_only {
+        let extremes = (*extent == Extent::Extremes).then(|| self.layout.extremes(&part.partition, split, &projection));
+        let batches: Batches = match extremes.transpose()?.flatten() {
+            Some(extremes) => Box::new(std::iter::once(Ok(extremes))),
+            None => self.layout.read(&part.partition, split, read)?,
+        };
+        let batches: Batches = if *extent == Extent::FirstRow {
             let with_rows = batches.filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0));
             Box::new(with_rows.take(1).map_ok(|batch| batch.slice(0, 1)))
         } else if filters.is_empty() || self.has_limit {

@@ -60,3 +60,41 @@ fn a_join_prunes_partitions_as_it_runs() {
     assert_eq!(finish(statement).unwrap().rows, ["1000"]);
     assert_eq!(control.progress().read_rows, 1001);
 }
+
+#[test]
+fn least_and_greatest_values_come_from_footers_where_those_have_them() {
+    let fixture = Fixture::new();
+    let session = fixture.session(Client::Local);
+    create_numbers(&fixture, &session, 3000);
+    let columns = "n - 5 n, date_add('2020-01-01', n) d, if(n % 3 = 0, null, n) gaps, word, n % 3 k";
+    let transactional = "orc tblproperties ('transactional' = 'true')";
+    for (table, format) in [("text", "textfile"), ("o", "orc"), ("p", "parquet"), ("a", transactional)] {
+        let select = format!("select {columns} from numbers");
+        rows(&session, &format!("create table {table} partitioned by (k) stored as {format} as {select}"));
+    }
+    let run = |query: &str, table: &str| {
+        let statement = block_on(session.compile(&query.replace('@', table))).unwrap();
+        let control = statement.control();
+        (finish(statement).unwrap().rows, control.progress().read_rows)
+    };
+    for (query, read) in [
+        ("select min(n), max(n), max(d) from @", 6),
+        ("select k, min(d), max(m) from (select k, d, n m from @ where k > 0) t group by k order by k", 4),
+        // One file has only NULLs.
+        ("select min(gaps), max(gaps), count(distinct k) from @", 1004),
+        ("select max(n), max(word) from @", 3000),
+        ("select max(n), count(distinct n) from @", 3000),
+        ("select max(m) from (select n % 1000 m from @) t", 3000),
+        ("select max(n) from @ group by gaps is null order by 1", 3000),
+        ("select max(n) from @ where d < '2020-01-11'", 10),
+    ] {
+        let expected = run(query, "text").0;
+        for table in ["o", "p"] {
+            let (found, rows) = run(query, table);
+            assert_eq!(found, expected, "{query}");
+            // A scan may be told of the greatest value so far.
+            assert!(rows <= read && (rows > 6) == (read > 6), "{query} read {rows} rows of {table}");
+        }
+    }
+    assert_eq!(rows(&session, "delete from a where n > 99; select max(n) from a"), ["99"]);
+}

@@ -13,6 +13,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 pub use offsets::{BLOCK_OFFSET, offset_column};
 use parking_lot::Mutex;
 pub use place::{FileName, NewFile, free_name};
@@ -187,6 +188,15 @@ impl Layout for Plain {
         let columns = self.table.columns();
         let file = CachedFile { status: &status, format: identity, columns, can_split, has_statistics, open };
         self.cached.read(file, range, read)
+    }
+
+    fn extremes(&self, partition: &Partition, split: &Split, projection: &[usize]) -> Result<Option<RecordBatch>> {
+        let (FileRange { file, .. }, storage) = (split.detail.get()?, &partition.descriptor.storage);
+        if evolve::is_needed(&partition.descriptor, &self.table.descriptor) {
+            return Ok(None);
+        }
+        let Some(footer) = self.footer(storage, &file, || self.open(&file))? else { return Ok(None) };
+        self.format(storage)?.extremes(&footer, self.table.columns(), projection)
     }
 
     fn begin_write(&self, request: &WriteRequest, lease: &mut Lease) -> Result<Detail> {
