@@ -42,7 +42,15 @@ struct Bucket {
 }
 
 /// Appends a batch or, given none, closes the file and returns it. DataFusion's type for this has no public name.
-type Writer = Box<dyn FnMut(Option<&RecordBatch>) -> Result<File> + Send>;
+pub type Writer = Box<dyn FnMut(Option<&RecordBatch>) -> Result<File> + Send>;
+
+pub fn writer(files: &SpillManager) -> Result<Writer> {
+    let mut file = files.create_in_progress_file("spilling")?;
+    Ok(Box::new(move |rows| match rows {
+        Some(rows) => file.append_batch(rows).map(|_| None),
+        None => file.finish(),
+    }))
+}
 
 impl Buckets {
     /// For rows that have been dealt out `depth` times before.
@@ -94,17 +102,11 @@ impl Bucket {
 
     fn flush(&mut self, files: &SpillManager) -> Result<()> {
         while let Some(rows) = self.waiting.next_completed_batch() {
-            let writer = match &mut self.writer {
-                Some(writer) => writer,
-                None => {
-                    let mut file = files.create_in_progress_file("spilling a bucket")?;
-                    self.writer.insert(Box::new(move |rows| match rows {
-                        Some(rows) => file.append_batch(rows).map(|_| None),
-                        None => file.finish(),
-                    }))
-                }
+            let write = match &mut self.writer {
+                Some(write) => write,
+                None => self.writer.insert(writer(files)?),
             };
-            writer(Some(&rows))?;
+            write(Some(&rows))?;
             self.waiting_bytes = 0;
         }
         Ok(())

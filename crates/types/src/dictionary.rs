@@ -1,9 +1,11 @@
 //! Numbers the different strings of a column.
 
 use std::hash::BuildHasher;
+use std::marker::PhantomData;
 
-use arrow::array::{Array, ByteView, MAX_INLINE_VIEW_LEN, StringViewArray, make_view};
+use arrow::array::{Array, ByteView, GenericByteViewArray, MAX_INLINE_VIEW_LEN, make_view};
 use arrow::buffer::Buffer;
+use arrow::datatypes::{ByteViewType, StringViewType};
 use hashbrown::DefaultHashBuilder;
 
 use crate::gather::gather;
@@ -16,7 +18,7 @@ const VACANT: u128 = u128::MAX;
 const FEW_STRINGS: usize = 1 << 12;
 const MAX_BLOCK_BYTES: usize = 64 << 20;
 
-pub struct Dictionary {
+pub struct Dictionary<T = StringViewType> {
     slots: Slots,
     /// Each string at its number. The one at 0 is empty.
     views: Vec<u128>,
@@ -26,29 +28,30 @@ pub struct Dictionary {
     /// one entry of a file's dictionary have the same view, so most rows never look at their bytes.
     recent: Box<[(u128, u32); 1 << RECENT_BITS]>,
     hasher: DefaultHashBuilder,
+    kind: PhantomData<T>,
 }
 
-impl Default for Dictionary {
+impl<T> Default for Dictionary<T> {
     fn default() -> Self {
-        let (slots, blocks, hasher) = Default::default();
-        Self { slots, views: vec![0], blocks, recent: Box::new([(VACANT, 0); 1 << RECENT_BITS]), hasher }
+        let (slots, blocks, hasher, kind) = Default::default();
+        Self { slots, views: vec![0], blocks, recent: Box::new([(VACANT, 0); 1 << RECENT_BITS]), hasher, kind }
     }
 }
 
-impl Dictionary {
+impl<T: ByteViewType> Dictionary<T> {
     pub fn count(&self) -> usize {
         self.slots.count()
     }
 
     /// The strings up to the number `last`, each at its number. The one at 0 is empty.
-    pub fn entries(&self, last: usize) -> StringViewArray {
+    pub fn entries(&self, last: usize) -> GenericByteViewArray<T> {
         let used = |view: &u128| (*view as u32 > MAX_INLINE_VIEW_LEN).then(|| ByteView::from(*view).buffer_index + 1);
         let views = self.views[..=last].to_vec();
         let blocks = self.blocks[..views.iter().rev().find_map(used).unwrap_or(0) as usize].to_vec();
-        strings(views, blocks).gc()
+        strings::<T>(views, blocks).gc()
     }
 
-    pub fn into_entries(self) -> StringViewArray {
+    pub fn into_entries(self) -> GenericByteViewArray<T> {
         strings(self.views, self.blocks)
     }
 
@@ -58,7 +61,7 @@ impl Dictionary {
     }
 
     /// Each row's number, counted from 1. That of a NULL means nothing.
-    pub fn number(&mut self, strings: &StringViewArray) -> Vec<u32> {
+    pub fn number(&mut self, strings: &GenericByteViewArray<T>) -> Vec<u32> {
         if self.count() > FEW_STRINGS {
             return self.number_among_many(strings);
         }
@@ -83,7 +86,7 @@ impl Dictionary {
     }
 
     /// Hashes the rows before it looks any up, leaving out each that has the view of the one before.
-    fn number_among_many(&mut self, strings: &StringViewArray) -> Vec<u32> {
+    fn number_among_many(&mut self, strings: &GenericByteViewArray<T>) -> Vec<u32> {
         let (mut firsts, mut last) = (vec![0; strings.len() + 1], VACANT);
         let mut count = 0;
         let run = |(row, &view): (usize, &u128)| {
@@ -105,32 +108,32 @@ impl Dictionary {
     }
 
     #[inline(never)]
-    fn look_up(&mut self, strings: &StringViewArray, row: usize) -> u32 {
+    fn look_up(&mut self, strings: &GenericByteViewArray<T>, row: usize) -> u32 {
         self.slots.reserve(1);
         self.find_or_add(strings, row, self.hash(strings, row))
     }
 
     #[inline]
-    fn hash(&self, strings: &StringViewArray, row: usize) -> u32 {
+    fn hash(&self, strings: &GenericByteViewArray<T>, row: usize) -> u32 {
         match strings.views()[row] {
             view if view as u32 <= MAX_INLINE_VIEW_LEN => mix(mix(view as u64) ^ (view >> 64) as u64) as u32,
-            _ => self.hasher.hash_one(strings.value(row)) as u32,
+            _ => self.hasher.hash_one(bytes(strings, row)) as u32,
         }
     }
 
     #[inline]
-    fn find_or_add(&mut self, strings: &StringViewArray, row: usize, hash: u32) -> u32 {
+    fn find_or_add(&mut self, strings: &GenericByteViewArray<T>, row: usize, hash: u32) -> u32 {
         let (view, views, blocks) = (strings.views()[row], &self.views, &self.blocks);
         let is_short = view as u32 <= MAX_INLINE_VIEW_LEN;
         let (found, is_new) = self.slots.number(hash, |other| match views[other + 1] {
             other if is_short || other as u64 != view as u64 => other == view,
             other => {
                 let ByteView { buffer_index, offset, length, .. } = other.into();
-                blocks[buffer_index as usize][offset as usize..][..length as usize] == *strings.value(row).as_bytes()
+                blocks[buffer_index as usize][offset as usize..][..length as usize] == *bytes(strings, row)
             }
         });
         if is_new {
-            let view = if is_short { view } else { self.store(strings.value(row).as_bytes()) };
+            let view = if is_short { view } else { self.store(bytes(strings, row)) };
             self.views.push(view);
         }
         found as u32 + 1
@@ -149,20 +152,27 @@ impl Dictionary {
 }
 
 #[inline]
+fn bytes<T: ByteViewType>(strings: &GenericByteViewArray<T>, row: usize) -> &[u8] {
+    strings.value(row).as_ref()
+}
+
+#[inline]
 fn recent_place(view: u128) -> usize {
     let folded = view as u64 ^ ((view >> 64) as u64).rotate_left(21);
     (folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - RECENT_BITS)) as usize
 }
 
-fn strings(views: Vec<u128>, blocks: Vec<Vec<u8>>) -> StringViewArray {
+fn strings<T: ByteViewType>(views: Vec<u128>, blocks: Vec<Vec<u8>>) -> GenericByteViewArray<T> {
     let blocks: Vec<_> = blocks.into_iter().map(Buffer::from_vec).collect();
     // SAFETY: each view is of a string that was copied whole from a valid array.
-    unsafe { StringViewArray::new_unchecked(views.into(), blocks, None) }
+    unsafe { GenericByteViewArray::new_unchecked(views.into(), blocks, None) }
 }
 
 #[cfg(test)]
 mod tests {
     use std::collections::HashMap;
+
+    use arrow::array::StringViewArray;
 
     use super::*;
 

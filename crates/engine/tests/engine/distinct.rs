@@ -4,14 +4,12 @@ use itertools::Itertools;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
-use skep_engine::{Client, Session};
+use skep_engine::Session;
 
-use crate::support::{Fixture, create_numbers, rows};
+use crate::support::{self, Fixture, rows};
 
 fn numbers(memory: usize, count: usize) -> (Fixture, Session) {
-    let fixture = Fixture::with(|options| (options.threads, options.memory_limit) = (1, Some(memory)));
-    let session = fixture.session(Client::Local);
-    create_numbers(&fixture, &session, count);
+    let (fixture, session) = support::numbers(1, memory, count);
     // Its footers tell the planner how many rows there are.
     rows(&session, "create table t stored as orc as select * from numbers");
     (fixture, session)
@@ -42,9 +40,17 @@ fn sets_and_groups_give_the_same_results() {
         "max(word)",
         "min(n > 3)",
     ];
+    const KEYS: [&str; 6] = [
+        "",
+        "group by nullif(n % 4, 0)",
+        "group by n % 2, n > 99",
+        "group by n % 2, nullif(n % 3, 0) with cube",
+        "group by n % 2 with rollup",
+        "group by n % 2, n % 3, n % 5 grouping sets ((n % 5, n % 2), (n % 3))",
+    ];
     let ((_a, roomy), (_b, tight)) = (numbers(1 << 30, 20_000), numbers(4 << 20, 20_000));
     let (mut random, mut grouped) = (StdRng::seed_from_u64(0), 0);
-    for _ in 0..40 {
+    for _ in 0..60 {
         let mut calls = vec![format!("count(distinct {})", VALUES.choose(&mut random).unwrap())];
         for _ in 0..random.random_range(0..3) {
             let function = ["count", "sum", "avg", "min", "max"].choose(&mut random).unwrap();
@@ -53,14 +59,15 @@ fn sets_and_groups_give_the_same_results() {
         }
         calls.extend(OTHERS.choose_multiple(&mut random, calls.len() - 1).map(|call| call.to_string()));
         let filter = ["true", "true", "n * n < 0"].choose(&mut random).unwrap();
-        let keys = ["", "group by nullif(n % 4, 0)", "group by n % 2, n > 99"].choose(&mut random).unwrap();
+        let keys = KEYS.choose(&mut random).unwrap();
+        calls.extend(keys.contains("with").then(|| "grouping__id, n % 2".to_owned()));
         let query = format!("select {} from t where {filter} {keys}", calls.join(", "));
         assert!(has_sets(&roomy, &query), "{query}");
         grouped += usize::from(!has_sets(&tight, &query));
         let [kept, found] = [&roomy, &tight].map(|session| rows(session, &query).into_iter().sorted().collect_vec());
         assert_eq!(kept, found, "{query}");
     }
-    assert!(grouped > 20, "{grouped}");
+    assert!(grouped > 30, "{grouped}");
 }
 
 #[test]
@@ -69,5 +76,9 @@ fn values_that_do_not_fit_are_spilled() {
     assert_eq!(
         rows(&session, "select count(distinct word), count(distinct n % 9), count(*) from t"),
         ["300000 | 9 | 300000"]
+    );
+    assert_eq!(
+        rows(&session, "select count(distinct word), count(*) from t group by n % 2 with rollup order by 1"),
+        ["150000 | 150000", "150000 | 150000", "300000 | 300000"]
     );
 }

@@ -3,12 +3,12 @@
 use std::sync::{Arc, OnceLock};
 
 use futures::executor::block_on;
-use skep_engine::{Client, Control, Session};
+use skep_engine::{Client, Control};
 use skep_storage::Location;
 use skep_types::ErrorKind;
 
 use crate::faulty::Hooked;
-use crate::support::{Fixture, create_numbers, finish, rows, run};
+use crate::support::{Fixture, create_numbers, finish, rows, run, spills};
 
 #[test]
 fn a_cancelled_write_changes_nothing() {
@@ -78,7 +78,7 @@ fn sorts_and_aggregates_spill() {
     let sorted = "select n, reverse(word) padded from numbers order by padded";
     let grouped = "select count(*) from (select reverse(word) from numbers group by reverse(word)) g";
     assert_eq!(rows(&session, grouped), ["600000"]);
-    assert!(spills(&session, sorted));
+    assert!(spills(&session, "Sort", sorted));
 }
 
 #[test]
@@ -87,10 +87,5 @@ fn text_within_collections_counts_as_memory() {
     let session = fixture.session(Client::Local);
     create_numbers(&fixture, &session, 60_000);
     rows(&session, "create table t as select n, map('k', repeat(word, 20)) m from numbers");
-    assert!(spills(&session, "select * from t order by n desc"));
-}
-
-fn spills(session: &Session, query: &str) -> bool {
-    let plan = rows(session, &format!("explain analyze {query}")).concat();
-    plan.split("spill_count=").skip(1).any(|count| !count.starts_with('0'))
+    assert!(spills(&session, "Sort", "select * from t order by n desc"));
 }

@@ -105,3 +105,18 @@ pub fn finish(statement: Statement) -> Result<Answer> {
     }
     Ok(Answer { columns, rows })
 }
+
+/// A session with `count` [numbers](create_numbers), and so much memory.
+pub fn numbers(threads: usize, memory: usize, count: usize) -> (Fixture, Session) {
+    let fixture = Fixture::with(|options| (options.threads, options.memory_limit) = (threads, Some(memory)));
+    let session = fixture.session(Client::Local);
+    create_numbers(&fixture, &session, count);
+    (fixture, session)
+}
+
+/// Whether an operator spills whose line in the plan has `name`.
+pub fn spills(session: &Session, name: &str, query: &str) -> bool {
+    let plan = rows(session, &format!("explain analyze {query}"));
+    let lines = plan.iter().flat_map(|row| row.lines()).filter(|line| line.contains(name));
+    lines.filter_map(|line| line.split_once("spill_count=")).any(|(_, count)| !count.starts_with('0'))
+}

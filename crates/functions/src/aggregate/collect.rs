@@ -158,7 +158,7 @@ impl Aggregator for Collect {
 }
 
 /// Copies strings out of the buffers that they share with rows that were not kept.
-fn compact(values: ArrayRef) -> ArrayRef {
+pub(crate) fn compact(values: ArrayRef) -> ArrayRef {
     match (values.as_string_view_opt(), values.as_binary_view_opt()) {
         (Some(text), _) => Arc::new(text.gc()),
         (_, Some(bytes)) => Arc::new(bytes.gc()),

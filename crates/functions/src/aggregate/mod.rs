@@ -18,6 +18,7 @@ mod udaf;
 
 use std::sync::Arc;
 
+pub(crate) use collect::compact;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::functions_aggregate::{approx_distinct, count, min_max, sum};
 use datafusion::logical_expr::expr::AggregateFunction;
@@ -25,7 +26,7 @@ use datafusion::logical_expr::{AggregateUDF, Expr, cast};
 use skep_types::{HiveType, Result, bail};
 pub(crate) use summary::fold_frames;
 pub(crate) use totals::row_keys;
-pub(crate) use udaf::aggregator;
+pub(crate) use udaf::{Outside, aggregator};
 
 use crate::call::Call;
 use crate::function::{Binder, Function};

@@ -9,7 +9,7 @@ use arrow::datatypes::ArrowPrimitiveType;
 use datafusion::logical_expr::EmitTo;
 use skep_types::Result;
 
-use super::udaf::Aggregator;
+use super::udaf::{Aggregator, Outside};
 
 type Number<S, const N: usize> = <<S as Summary<N>>::Type as ArrowPrimitiveType>::Native;
 
@@ -89,14 +89,19 @@ impl<S: Summary<N>, const N: usize> Aggregator for Summaries<S, N> {
         self.states.capacity() * size_of::<[Number<S, N>; N]>()
     }
 
-    fn over_frames(&mut self, values: &[ArrayRef], frames: &[Range<usize>]) -> Result<ArrayRef> {
+    fn over_frames(&mut self, values: &[ArrayRef], frames: &[Range<usize>], outside: Outside) -> Result<ArrayRef> {
         let ([first, last], nulls) = Self::read(values);
         let add = |state: &mut _, row| {
             if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
                 S::add(state, first[row], last[row]);
             }
         };
-        self.summary.finish(fold_frames(frames, [Default::default(); N], add, S::merge))
+        let mut states = fold_frames(frames, [Default::default(); N], add, S::merge);
+        for parts in outside.states() {
+            let other = std::array::from_fn(|part| parts[part].as_primitive::<S::Type>().value(0));
+            states.iter_mut().for_each(|state| S::merge(state, other));
+        }
+        self.summary.finish(states)
     }
 }
 

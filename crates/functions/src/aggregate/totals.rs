@@ -1,5 +1,6 @@
 //! `count`, `sum`, `avg`, `min`, `max` and the collections.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, Decimal128Array, Float64Array, Int64Array};
@@ -11,8 +12,8 @@ use itertools::Itertools;
 use skep_types::decimal::{divide_half_up, fits, power_of_ten};
 use skep_types::{HiveType, MAX_DECIMAL_PRECISION, Result, Value, bail};
 
-use super::summary::Summary;
-use super::udaf::Aggregator;
+use super::summary::{Summary, fold_frames};
+use super::udaf::{Aggregator, Outside};
 use super::{SortKey, basic, check_number, is_ordered};
 use crate::args::{Args, OrNull};
 use crate::call::Call;
@@ -197,6 +198,13 @@ impl Aggregator for Counts {
 
     fn size(&self) -> usize {
         self.0.capacity() * size_of::<i64>()
+    }
+
+    fn over_frames(&mut self, values: &[ArrayRef], frames: &[Range<usize>], outside: Outside) -> Result<ArrayRef> {
+        let valid = is_not_null(&values[0])?;
+        let others: i64 = outside.states().map(|state| state[0].as_primitive::<Int64Type>().value(0)).sum();
+        let counts = fold_frames(frames, 0, |count, row| *count += i64::from(valid.value(row)), |a, b| *a += b);
+        Ok(Arc::new(Int64Array::from_iter_values(counts.into_iter().map(|count| count + others))))
     }
 }
 

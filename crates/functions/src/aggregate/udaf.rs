@@ -51,12 +51,14 @@ pub(crate) trait Aggregator: Send + Sync {
     }
 
     /// The result for each range of rows. There must be no groups yet.
-    fn over_frames(&mut self, values: &[ArrayRef], frames: &[Range<usize>]) -> Result<ArrayRef> {
+    fn over_frames(&mut self, values: &[ArrayRef], frames: &[Range<usize>], outside: Outside) -> Result<ArrayRef> {
         let mut groups = Vec::with_capacity(frames.len());
         for (group, (repeats, frame)) in frames.iter().dedup_with_count().enumerate() {
             check_size(self.size())?;
             let values: Vec<_> = values.iter().map(|column| column.slice(frame.start, frame.len())).collect();
+            outside.before.map_or(Ok(()), |state| self.merge(state, &[group], group + 1))?;
             self.update(&values, &vec![group; frame.len()], group + 1)?;
+            outside.after.map_or(Ok(()), |state| self.merge(state, &[group], group + 1))?;
             groups.extend(std::iter::repeat_n(group as u32, repeats));
         }
         let results = self.finish(EmitTo::All)?;
@@ -64,6 +66,19 @@ pub(crate) trait Aggregator: Send + Sync {
             check_size(groups.iter().map(|group| lists.value_length(*group as usize) as usize).sum())?;
         }
         Ok(take(&results, &UInt32Array::from(groups), None)?)
+    }
+}
+
+/// The states of rows that are in every frame, besides those in hand.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Outside<'a> {
+    pub before: Option<&'a [ArrayRef]>,
+    pub after: Option<&'a [ArrayRef]>,
+}
+
+impl<'a> Outside<'a> {
+    pub fn states(self) -> impl Iterator<Item = &'a [ArrayRef]> {
+        self.before.into_iter().chain(self.after)
     }
 }
 

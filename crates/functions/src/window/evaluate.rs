@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int32Array, Int64Array, UInt64Array, make_comparator};
+use arrow::array::{Array, ArrayRef, AsArray, Int32Array, UInt64Array, make_comparator};
 use arrow::compute::{SortOptions, concat, interleave, take};
 use arrow::datatypes::Int32Type;
 use datafusion::common::HashMap;
@@ -13,7 +13,7 @@ use skep_types::{Result, bail};
 use super::WindowSignature;
 use super::frames::frames;
 use crate::Signature;
-use crate::aggregate::{aggregator, fold_frames, row_keys};
+use crate::aggregate::{Outside, aggregator, fold_frames, row_keys};
 
 /// How many rows of DISTINCT frames are gathered before they are aggregated.
 const GATHERED_ROWS: usize = 1 << 16;
@@ -23,31 +23,43 @@ impl WindowSignature {
     pub fn evaluate(&self, columns: &[ArrayRef], partitions: &[Range<usize>]) -> Result<ArrayRef> {
         let (values, keys) = columns.split_at(self.call.args.len());
         let result = match self.call.name.as_str() {
-            "ntile" => tiles(values[0].as_primitive(), partitions),
-            name @ ("lead" | "lag") => shift(values, name == "lead", partitions),
-            _ if self.distinct => over_distinct(&self.call, values, &frames(self, keys, partitions)?),
-            _ => over_frames(&self.call, values, &frames(self, keys, partitions)?),
+            "ntile" => tiles(&values[0], partitions.iter().map(|rows| (rows.start, 0..rows.len(), rows.len()))),
+            "lead" | "lag" => shift(values, shift_offset(&self.call, values), partitions),
+            _ => self.over_frames(values, &frames(self, keys, partitions)?),
         };
         result.map_err(|error| error.context(&self.call.name))
     }
+
+    pub(super) fn over_frames(&self, values: &[ArrayRef], frames: &[Range<usize>]) -> Result<ArrayRef> {
+        if self.distinct { over_distinct(&self.call, values, frames) } else { over_frames(&self.call, values, frames) }
+    }
 }
 
-fn tiles(counts: &Int32Array, partitions: &[Range<usize>]) -> Result<ArrayRef> {
-    let mut tiles = Vec::with_capacity(counts.len());
-    for rows in partitions {
-        if counts.is_null(rows.start) || counts.value(rows.start) < 1 {
+/// Each partition is given as the row of `counts` that it goes by, the places that are wanted, and its size.
+pub(super) fn tiles(
+    counts: &ArrayRef,
+    partitions: impl IntoIterator<Item = (usize, Range<usize>, usize)>,
+) -> Result<ArrayRef> {
+    let (counts, mut tiles) = (counts.as_primitive::<Int32Type>(), Vec::new());
+    for (first, places, rows) in partitions {
+        if counts.is_null(first) || counts.value(first) < 1 {
             bail!(Data, "the number of tiles must be at least 1");
         }
-        let (count, rows) = (counts.value(rows.start) as usize, rows.len());
-        let size = |tile: usize| rows / count + usize::from(tile < rows % count);
-        tiles.extend((0..count.min(rows)).flat_map(|tile| std::iter::repeat_n(tile as i32 + 1, size(tile))));
+        // The first few tiles have one row more.
+        let (size, longer) = (rows / counts.value(first) as usize, rows % counts.value(first) as usize);
+        let tile = |place| if place < longer * (size + 1) { place / (size + 1) } else { (place - longer) / size };
+        tiles.extend(places.map(|place: usize| tile(place) as i32 + 1));
     }
     Ok(Arc::new(Int32Array::from(tiles)))
 }
 
+/// How many rows later the value of `lead` or `lag` is.
+pub(super) fn shift_offset(call: &Signature, values: &[ArrayRef]) -> isize {
+    values[1].as_primitive::<Int32Type>().value(0) as isize * if call.name == "lead" { 1 } else { -1 }
+}
+
 /// The arguments are the value, the distance and perhaps the default.
-fn shift(values: &[ArrayRef], forwards: bool, partitions: &[Range<usize>]) -> Result<ArrayRef> {
-    let offset = values[1].as_primitive::<Int32Type>().value(0) as isize * if forwards { 1 } else { -1 };
+fn shift(values: &[ArrayRef], offset: isize, partitions: &[Range<usize>]) -> Result<ArrayRef> {
     let sources = partitions.iter().flat_map(|rows| {
         rows.clone().map(move |row| row.checked_add_signed(offset).filter(|source| rows.contains(source)))
     });
@@ -59,29 +71,30 @@ fn shift(values: &[ArrayRef], forwards: bool, partitions: &[Range<usize>]) -> Re
 }
 
 fn over_frames(call: &Signature, values: &[ArrayRef], frames: &[Range<usize>]) -> Result<ArrayRef> {
+    match chooses(call) {
+        true => Ok(take(&values[0], &choose(call, values, frames)?, None)?),
+        false => aggregator(call)?.over_frames(values, frames, Outside::default()),
+    }
+}
+
+/// Whether the result is the value of one of the frame's rows.
+pub(super) fn chooses(call: &Signature) -> bool {
+    let name = call.name.as_str();
+    matches!(name, "first_value" | "last_value") || matches!(name, "min" | "max") && !call.result.is_floating()
+}
+
+/// That row, for each frame.
+pub(super) fn choose(call: &Signature, values: &[ArrayRef], frames: &[Range<usize>]) -> Result<UInt64Array> {
     let (value, name) = (&values[0], call.name.as_str());
     let nulls = value.logical_nulls();
     let is_valid = |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-    let chosen = match name {
-        "count" => {
-            let counts = fold_frames(frames, 0, |count, row| *count += i64::from(is_valid(row)), |a, b| *a += b);
-            return Ok(Arc::new(Int64Array::from(counts)));
-        }
-        "first_value" | "last_value" => {
-            let skip_nulls = values[1].as_boolean();
-            choose_rows(
-                frames,
-                |row| is_valid(row) || skip_nulls.is_null(row) || !skip_nulls.value(row),
-                |_, _| name == "last_value",
-            )
-        }
-        "min" | "max" if !call.result.is_floating() => {
-            let compare = make_comparator(value, value, SortOptions { descending: name == "min", nulls_first: true })?;
-            choose_rows(frames, is_valid, |earlier, later| compare(later, earlier).is_gt())
-        }
-        _ => return aggregator(call)?.over_frames(values, frames),
-    };
-    Ok(take(value, &chosen, None)?)
+    if let "min" | "max" = name {
+        let compare = make_comparator(value, value, SortOptions { descending: name == "min", nulls_first: true })?;
+        return Ok(choose_rows(frames, is_valid, |earlier, later| compare(later, earlier).is_gt()));
+    }
+    let skip_nulls = values[1].as_boolean();
+    let is_eligible = |row| is_valid(row) || skip_nulls.is_null(row) || !skip_nulls.value(row);
+    Ok(choose_rows(frames, is_eligible, |_, _| name == "last_value"))
 }
 
 /// One of each frame's eligible rows. `replaces` says whether a later row is preferred to an earlier one.
@@ -125,7 +138,7 @@ fn over_distinct(call: &Signature, values: &[ArrayRef], frames: &[Range<usize>])
 }
 
 /// For each row, the last one before it that is equal to it.
-fn previous_equal_rows(values: &[ArrayRef]) -> Result<Vec<Option<usize>>> {
+pub(super) fn previous_equal_rows(values: &[ArrayRef]) -> Result<Vec<Option<usize>>> {
     let keys = row_keys(values)?;
     let mut latest = HashMap::new();
     Ok(keys.iter().enumerate().map(|(row, key)| latest.insert(key, row)).collect())

@@ -1,10 +1,11 @@
 //! Window functions, and aggregates over windows.
 //!
-//! The rank family is DataFusion's, which streams. The rest take a whole partition at once and work on its columns,
-//! with frames found by Hive's rules.
+//! The rank family is DataFusion's, which streams. The rest take a whole partition at once, or a stretch of one that is
+//! too large, and work on its columns, with frames found by Hive's rules.
 
 mod evaluate;
 mod frames;
+mod stretches;
 mod udwf;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{self, Expr, WindowUDF};
 pub use frames::{Bound, Frame};
 use skep_types::{HiveType, Result, bail};
+pub use stretches::{Stretch, Stretches};
 pub use udwf::WindowSignature;
 
 use crate::aggregate::{self, is_ordered};

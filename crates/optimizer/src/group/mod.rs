@@ -1,20 +1,21 @@
-//! GROUP BY on integers and strings, without hashing where it can.
+//! GROUP BY, without hashing where it can.
 //!
 //! Most keys are integers from a modest range or strings from a short list. Then a row's keys can be read as the digits
 //! of a number, which is the place of its group in an array. Whether that is so shows only in the data, so the
 //! operator starts that way, and hashes when it has to. When memory is short, the partial phase sends its groups on,
-//! and the final one deals them out to files. In the partial phase, rows that are nearly all in groups of their own are
-//! left to DataFusion's operator.
+//! and the final one deals them out to files.
 
 mod hashed;
+mod held;
+mod packing;
 mod ranges;
+mod ready;
 mod sets;
 mod stream;
 mod table;
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
@@ -22,7 +23,6 @@ use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
 use futures::stream::iter;
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
 
-use crate::integers::is_integer;
 use crate::operator::{Operator, Rows, Task};
 use ranges::divide;
 use stream::Run;
@@ -54,22 +54,20 @@ impl Operator for Group {
         let run = Run { aggregate: Arc::clone(&self.0), context: task.context, metrics, spills, depth: 0 };
         let rows = async move {
             let inputs = match run.aggregate.group_expr().expr().first() {
-                Some((key, _)) if !run.is_partial() => divide(input, Arc::clone(key), &run.context).await?,
+                Some((key, _)) if run.is_final() => divide(input, Arc::clone(key), &run.context).await?,
                 _ => vec![input],
             };
-            Ok(iter(inputs).map(move |input| run.group(input)).try_flatten())
+            Ok(iter(inputs).map(move |input| run.group(input.boxed())).try_flatten())
         };
         Ok(rows.try_flatten_stream().boxed())
     }
 }
 
 fn suits(aggregate: &AggregateExec) -> bool {
-    let (keys, schema) = (aggregate.group_expr(), aggregate.schema());
-    let mut key_types = schema.fields().iter().take(keys.expr().len()).map(|field| field.data_type());
-    matches!(aggregate.mode(), AggregateMode::Partial | AggregateMode::Final | AggregateMode::FinalPartitioned)
+    let (keys, mode) = (aggregate.group_expr(), *aggregate.mode());
+    (mode == AggregateMode::Partial || keys.is_single() && mode != AggregateMode::PartialReduce)
         && keys.groups().len() <= MAX_GROUPING_SETS
-        && !keys.is_empty()
-        && key_types.all(|key| is_integer(key) || *key == DataType::Utf8View)
+        && !keys.expr().is_empty()
         && aggregate.aggr_expr().iter().all(|call| call.groups_accumulator_supported() && call.order_bys().is_empty())
         && aggregate.filter_expr().iter().all(Option::is_none)
         && aggregate.limit_options().is_none()

@@ -1,13 +1,12 @@
 //! Grouping sets. Rows are grouped once, by all the keys, and each set is then summed from the fewest groups that
 //! still have its keys.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
 use arrow::compute::take;
 use arrow::datatypes::Schema;
-use datafusion::common::Result;
+use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::EmitTo;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::lit;
@@ -31,15 +30,15 @@ pub struct Groups {
     pub count: usize,
 }
 
-/// The partial phase's output for every set, in batches of `size` rows.
-pub fn roll_up(aggregate: &AggregateExec, finest: Groups, size: usize) -> Result<VecDeque<RecordBatch>> {
+/// The partial phase's output for every set whose keys `finest` has, in batches of `size` rows.
+pub fn roll_up(aggregate: &AggregateExec, finest: Groups, size: usize) -> Result<Vec<RecordBatch>> {
     let (sets, schema, size) = (aggregate.group_expr().groups(), aggregate.schema(), size.min(finest.count));
     let nulls = schema.fields()[..finest.keys.len()].iter().map(|key| new_null_array(key.data_type(), size));
-    let (nulls, mut known, mut output) = (nulls.collect_vec(), vec![finest], VecDeque::new());
+    let (nulls, mut known, mut output) = (nulls.collect_vec(), vec![finest], Vec::new());
     let finest_first = |(left_out, _): &(&Vec<bool>, _)| left_out.iter().filter(|is_out| **is_out).count();
     for (left_out, id) in sets.iter().zip(set_ids(sets, size)?).sorted_by_key(finest_first) {
         let serves = |groups: &&Groups| groups.keys.iter().zip(left_out).all(|(key, is_out)| *is_out || key.is_some());
-        let source = known.iter().filter(serves).min_by_key(|groups| groups.count).unwrap_or(&known[0]);
+        let Some(source) = known.iter().filter(serves).min_by_key(|groups| groups.count) else { continue };
         let groups = merge(aggregate, source, left_out, size)?;
         for start in (0..groups.count).step_by(size) {
             let rows = size.min(groups.count - start);
@@ -48,11 +47,20 @@ pub fn roll_up(aggregate: &AggregateExec, finest: Groups, size: usize) -> Result
             };
             let states = groups.states.iter().flatten().map(|state| state.slice(start, rows));
             let columns = groups.keys.iter().zip(&nulls).map(key).chain([id.slice(0, rows)]).chain(states);
-            output.push_back(batch(&schema, columns.collect(), rows)?);
+            output.push(batch(&schema, columns.collect(), rows)?);
         }
         known.push(groups);
     }
     Ok(output)
+}
+
+/// The partial phase's output for no rows, in which each set with no keys has a group all the same.
+pub fn empty_totals(aggregate: &AggregateExec) -> Result<Vec<RecordBatch>> {
+    let states = aggregate.aggr_expr().iter().map(|call| -> Result<Vec<_>> {
+        call.create_accumulator()?.state()?.iter().map(ScalarValue::to_array).collect()
+    });
+    let keys = vec![None; aggregate.group_expr().expr().len()];
+    roll_up(aggregate, Groups { keys, states: states.try_collect()?, count: 1 }, 1)
 }
 
 /// For each set, a column of the number by which DataFusion tells it from the others.
@@ -70,7 +78,7 @@ fn merge(aggregate: &AggregateExec, source: &Groups, left_out: &[bool], size: us
     if source.count <= FEW_GROUPS || kept.len() == source.keys.iter().flatten().count() {
         return Ok(Groups { keys, ..source.clone() });
     }
-    let mut table = (!kept.is_empty()).then(|| HashedTable::new(&kept));
+    let mut table = (!kept.is_empty()).then(|| HashedTable::new(&kept)).transpose()?;
     let accumulators = aggregate.aggr_expr().iter().map(|call| call.create_groups_accumulator());
     let (mut accumulators, mut count): (Vec<_>, _) = (accumulators.try_collect()?, 1);
     for start in (0..source.count).step_by(size) {

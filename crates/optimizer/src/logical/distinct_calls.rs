@@ -2,7 +2,9 @@
 //!
 //! A call keeps a set for each group, which is quicker, but a set cannot spill. Here each value becomes a group instead.
 //! With several DISTINCT arguments a row is repeated for each, with NULL for the others. All calls skip NULLs.
+//! Grouping sets each get the values as further keys.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
@@ -10,7 +12,9 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Column, NullHandling, Result, ScalarValue, UnnestOptions};
 use datafusion::functions_aggregate::expr_fn::{count, sum};
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident, lit, when};
+use datafusion::logical_expr::{
+    Aggregate, Expr, ExprSchemable, GroupingSet, LogicalPlan, LogicalPlanBuilder, cast, ident, lit, when,
+};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use itertools::Itertools;
 
@@ -35,15 +39,39 @@ impl OptimizerRule for GroupDistinctValues {
 
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
         if let LogicalPlan::Aggregate(aggregate) = &plan
-            && !matches!(aggregate.group_expr[..], [Expr::GroupingSet(_)])
             && let Some(calls) = aggregate.aggr_expr.iter().map(divisible).collect::<Option<Vec<_>>>()
             && let values = distinct_arguments(&calls)
             && !values.is_empty()
+            && let Some(keys) = Keys::new(aggregate, values.len())
             && estimate(&aggregate.input).rows * values.len() as f64 * VALUE_BYTES > self.memory_limit as f64
         {
-            return in_two_steps(aggregate, &calls, &values, config).map(Transformed::yes);
+            return in_two_steps(aggregate, &keys, &calls, &values, config).map(Transformed::yes);
         }
         Ok(Transformed::no(plan))
+    }
+}
+
+struct Keys<'a> {
+    all: Vec<&'a Expr>,
+    /// The keys of each grouping set, as places in `all`.
+    sets: Option<Vec<Vec<usize>>>,
+}
+
+impl<'a> Keys<'a> {
+    /// Unless the number of a set would change if it had so many more keys before its own.
+    fn new(aggregate: &'a Aggregate, more: usize) -> Option<Self> {
+        match &aggregate.group_expr[..] {
+            [Expr::GroupingSet(GroupingSet::GroupingSets(sets))] => {
+                let all = sets.iter().flatten().unique().collect_vec();
+                let places =
+                    |set: &Vec<Expr>| set.iter().flat_map(|key| all.iter().position(|it| *it == key)).collect();
+                let sets: Vec<Vec<_>> = sets.iter().map(places).collect();
+                let fits = all.len() + more < i64::BITS as usize && sets.iter().map(BTreeSet::from_iter).all_unique();
+                fits.then_some(Self { all, sets: Some(sets) })
+            }
+            [Expr::GroupingSet(_)] => None,
+            keys => Some(Self { all: keys.iter().collect(), sets: None }),
+        }
     }
 }
 
@@ -73,6 +101,7 @@ fn estimate(plan: &LogicalPlan) -> Estimate {
 
 fn in_two_steps(
     aggregate: &Aggregate,
+    Keys { all, sets }: &Keys,
     calls: &[&AggregateFunction],
     values: &[&Expr],
     config: &dyn OptimizerConfig,
@@ -88,12 +117,15 @@ fn in_two_steps(
         1 => Ok(value),
         _ => when(ident(&copy).eq(lit(number as i32)), value).end(),
     };
-    let keys = aggregate.group_expr.iter().map(&mut column).collect_vec();
-    let (mut first_keys, value_names) = (keys.clone(), values.iter().map(|_| name()).collect_vec());
-    for (number, (value, name)) in values.iter().zip(&value_names).enumerate() {
-        first_keys.push(in_copy(number, column(value))?.alias(name));
-    }
+    let keys = all.iter().copied().map(&mut column).collect_vec();
+    let (value_names, id) = (values.iter().map(|_| name()).collect_vec(), name());
+    let value = |(number, (value, name)): (_, (&&Expr, _))| Ok(in_copy(number, column(value))?.alias(name));
+    let value_keys: Vec<_> = values.iter().zip(&value_names).enumerate().map(value).collect::<Result<_>>()?;
+    // Each key is a bit of a set's number, the last one the lowest. It is 1 in the sets that lack the key.
+    let (set_number, key_bits) =
+        (cast(ident(Aggregate::INTERNAL_GROUPING_ID), DataType::Int64), || lit((1_i64 << keys.len()) - 1));
     let (mut parts, mut totals, mut results) = (Vec::new(), Vec::new(), keys.clone());
+    results.extend(sets.as_ref().map(|_| ident(&id)));
     for AggregateFunction { func, params } in calls {
         let call = |argument| func.call(vec![argument]);
         let (total, is_count) = (name(), func.name() == "count");
@@ -105,7 +137,11 @@ fn in_two_steps(
         } else {
             let part = name();
             parts.push(call(in_copy(0, column(&params.args[0]))?).alias(&part));
-            totals.push(if is_count { sum(ident(part)) } else { call(ident(part)) }.alias(total));
+            let part = match sets {
+                Some(_) => when(set_number.clone().lt_eq(key_bits()), ident(part)).end()?,
+                None => ident(part),
+            };
+            totals.push(if is_count { sum(part) } else { call(part) }.alias(total));
             if is_count {
                 result = when(result.clone().is_null(), lit(0_i64)).otherwise(result)?;
             }
@@ -122,7 +158,20 @@ fn in_two_steps(
         let options = UnnestOptions::new().with_null_handling(NullHandling::Drop);
         plan = plan.project(computed)?.unnest_column_with_options(Column::new_unqualified(&copy), options)?;
     }
-    let plan = plan.aggregate(first_keys, parts)?.aggregate(keys, totals)?;
+    let plan = match sets {
+        None => plan.aggregate([keys.clone(), value_keys].concat(), parts)?.aggregate(keys, totals)?,
+        Some(sets) => {
+            let columns = plan.schema().columns().into_iter().map(Expr::Column).chain(value_keys).collect_vec();
+            let with_values = |set: &Vec<usize>| {
+                value_names.iter().map(ident).chain(set.iter().map(|at| keys[*at].clone())).collect()
+            };
+            // A set with no values either adds nothing to the grand total, but gives it a row if the input has none.
+            let sets = sets.iter().map(with_values).chain(sets.iter().any(Vec::is_empty).then(Vec::new)).collect();
+            let first =
+                plan.project(columns)?.aggregate([Expr::GroupingSet(GroupingSet::GroupingSets(sets))], parts)?;
+            first.aggregate(keys.iter().cloned().chain([(set_number & key_bits()).alias(id)]), totals)?
+        }
+    };
     // A sum of decimal sums is wider than they are.
     let results = results.into_iter().zip(aggregate.schema.iter()).map(|(result, (table, field))| -> Result<Expr> {
         Ok(result.cast_to(field.data_type(), plan.schema())?.alias_qualified(table.cloned(), field.name()))

@@ -5,18 +5,24 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, RecordBatch, UInt64Array};
 use arrow::compute::{concat, partition};
+use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::windows::{StandardWindowExpr, WindowExpr, WindowUDFExpr};
 use itertools::Itertools;
-use skep_functions::{WindowSignature, to_datafusion};
+use skep_functions::{Stretch, WindowSignature, to_datafusion};
+
+use crate::columns::batch;
+
+/// About what a call needs for each row while it is computed: its inputs, its frame and its result.
+pub const WORKING_BYTES: usize = 64;
 
 #[derive(Clone, Debug)]
 pub struct Call {
     function: Function,
     /// The arguments of one of Skep's functions. For the others, the partition's keys and then the order's.
     inputs: Vec<PhysicalExprRef>,
-    /// The last row's value, for a function that [`Call::streams`].
+    /// The number of the row that the next rows start with, if they do not start their partition.
     last: u64,
 }
 
@@ -54,32 +60,84 @@ impl Call {
         matches!(self.function, Function::RowNumber | Function::Rank | Function::DenseRank)
     }
 
+    pub fn own(&self) -> Option<&WindowSignature> {
+        if let Function::Own(signature) = &self.function { Some(signature) } else { None }
+    }
+
+    pub fn inputs(&self, batches: &[RecordBatch]) -> Result<Vec<ArrayRef>> {
+        columns(&self.inputs, batches)
+    }
+
     /// The value for each row of `batches`, which `partitions` divide.
     ///
     /// If `skipped` rows of the first partition are missing, the first row is the last of the previous call.
     pub fn evaluate(&mut self, batches: &[RecordBatch], partitions: &[Range<usize>], skipped: u64) -> Result<ArrayRef> {
-        let inputs = || columns(&self.inputs, batches);
-        let mut numbers = match &self.function {
-            Function::Own(signature) => return signature.evaluate(&inputs()?, partitions).map_err(to_datafusion),
+        let inputs = if self.function == Function::RowNumber { Vec::new() } else { self.inputs(batches)? };
+        if let Some(signature) = self.own() {
+            return signature.evaluate(&inputs, partitions).map_err(to_datafusion);
+        }
+        let numbers = self.numbers(&inputs, partitions, skipped)?;
+        self.last = numbers.last().copied().unwrap_or(1);
+        let sizes = partitions.iter().flat_map(|rows| std::iter::repeat_n(rows.len(), rows.len()));
+        Ok(self.results(numbers, sizes))
+    }
+
+    /// For a stretch that starts after `skipped` of a partition's `total` rows, if the function is not one of Skep's.
+    pub fn evaluate_stretch(&self, inputs: &[ArrayRef], rows: usize, skipped: u64, total: usize) -> Result<Stretch> {
+        let numbers = self.numbers(inputs, std::slice::from_ref(&(0..rows)), skipped)?;
+        let mut stretch = Stretch::of_own_rows(self.results(numbers.clone(), std::iter::repeat(total)));
+        if self.function == Function::CumeDist {
+            stretch.reaches.iter_mut().zip(numbers).for_each(|(reach, end)| reach.end = (end - skipped) as usize);
+        }
+        Ok(stretch)
+    }
+
+    /// Makes a later row of a stretch its first.
+    pub fn start_at(&mut self, row: usize, inputs: &[ArrayRef], skipped: u64) -> Result<()> {
+        let inputs = inputs.iter().map(|column| column.slice(0, row + 1)).collect_vec();
+        self.last = self.numbers(&inputs, std::slice::from_ref(&(0..row + 1)), skipped)?[row];
+        Ok(())
+    }
+
+    /// Each row's number or rank, or for `cume_dist` the number of its last tie.
+    fn numbers(&self, keys: &[ArrayRef], partitions: &[Range<usize>], skipped: u64) -> Result<Vec<u64>> {
+        let mut numbers = match self.function {
             Function::RowNumber => partitions.iter().flat_map(|rows| 1..=rows.len() as u64).collect(),
-            Function::Rank => of_ties(&inputs()?, partitions, |tied, _, _| tied.start as u64 + 1)?,
-            Function::DenseRank => of_ties(&inputs()?, partitions, |_, earlier, _| earlier as u64 + 1)?,
-            share => {
-                let shares = of_ties(&inputs()?, partitions, |tied, _, rows| match share {
-                    Function::CumeDist => tied.end as f64 / rows as f64,
-                    _ => tied.start as f64 / (rows - 1).max(1) as f64,
-                });
-                return Ok(Arc::new(Float64Array::from(shares?)));
-            }
+            Function::DenseRank => of_ties(keys, partitions, |_, earlier| earlier + 1)?,
+            Function::CumeDist => of_ties(keys, partitions, |tied, _| tied.end)?,
+            _ => of_ties(keys, partitions, |tied, _| tied.start + 1)?,
         };
         if skipped > 0 {
             for number in &mut numbers[partitions.first().cloned().unwrap_or_default()] {
-                *number += if *number == 1 || self.function == Function::DenseRank { self.last - 1 } else { skipped };
+                let goes_on =
+                    self.function == Function::DenseRank || *number == 1 && self.function != Function::CumeDist;
+                *number += if goes_on { self.last - 1 } else { skipped };
             }
         }
-        self.last = numbers.last().copied().unwrap_or(1);
-        Ok(Arc::new(UInt64Array::from(numbers)))
+        Ok(numbers)
     }
+
+    /// `sizes` has the size of each row's partition.
+    fn results(&self, numbers: Vec<u64>, sizes: impl Iterator<Item = usize>) -> ArrayRef {
+        let share: fn((u64, usize)) -> f64 = match self.function {
+            Function::CumeDist => |(end, rows)| end as f64 / rows as f64,
+            Function::PercentRank => |(rank, rows)| (rank - 1) as f64 / (rows - 1).max(1) as f64,
+            _ => return Arc::new(UInt64Array::from(numbers)),
+        };
+        Arc::new(Float64Array::from_iter_values(numbers.into_iter().zip(sizes).map(share)))
+    }
+}
+
+/// The batches, each with its part of the calls' results.
+pub fn with_results(schema: &SchemaRef, batches: &[RecordBatch], results: &[ArrayRef]) -> Result<Vec<RecordBatch>> {
+    let mut end = 0;
+    let widen = |rows: &RecordBatch| {
+        let (start, count) = (end, rows.num_rows());
+        end += count;
+        let added = results.iter().map(|result| result.slice(start, count));
+        batch(schema, rows.columns().iter().cloned().chain(added).collect(), count)
+    };
+    batches.iter().map(widen).collect()
 }
 
 /// Each expression's values for all the rows of `batches`.
@@ -97,21 +155,18 @@ pub fn runs(keys: &[ArrayRef], rows: usize) -> Result<Vec<Range<usize>>> {
     Ok(if keys.is_empty() { std::iter::once(0..rows).collect() } else { partition(keys)?.ranges() })
 }
 
-/// Gives each run of tied rows one value, from its place in its partition, the runs before it and the partition's size.
-fn of_ties<T: Clone>(
+/// Gives each run of tied rows one number, from its place in its partition and the count of runs before it.
+fn of_ties(
     keys: &[ArrayRef],
     partitions: &[Range<usize>],
-    value: impl Fn(Range<usize>, usize, usize) -> T,
-) -> Result<Vec<T>> {
+    number: impl Fn(Range<usize>, usize) -> usize,
+) -> Result<Vec<u64>> {
     let rows = partitions.last().map_or(0, |last| last.end);
-    let (mut ties, mut values) = (runs(keys, rows)?.into_iter().peekable(), Vec::with_capacity(rows));
+    let (mut ties, mut numbers) = (runs(keys, rows)?.into_iter().peekable(), Vec::with_capacity(rows));
     for partition in partitions {
         for (earlier, tied) in ties.peeking_take_while(|tied| tied.start < partition.end).enumerate() {
-            values.resize(
-                tied.end,
-                value(tied.start - partition.start..tied.end - partition.start, earlier, partition.len()),
-            );
+            numbers.resize(tied.end, number(tied.start - partition.start..tied.end - partition.start, earlier) as u64);
         }
     }
-    Ok(values)
+    Ok(numbers)
 }

@@ -2,9 +2,11 @@
 //!
 //! DataFusion's operators work on one partition, or one row, at a time, and the one for frames first reads its whole
 //! input without counting the memory. This one takes the same sorted input, holds only the partition that is still
-//! arriving, and computes each call over all the partitions of a batch at once.
+//! arriving, and computes each call over all the partitions of a batch at once. A partition that does not fit goes to a
+//! file.
 
 mod calls;
+mod large;
 mod stream;
 
 use std::sync::Arc;
