@@ -9,13 +9,15 @@ use arrow::datatypes::{ByteViewType, StringViewType};
 use hashbrown::DefaultHashBuilder;
 
 use crate::gather::gather;
-use crate::slots::{Slots, mix};
+use crate::slots::{Slots, mix, prefetch};
 
 const RECENT_BITS: u32 = 11;
 /// No string has this view.
 const VACANT: u128 = u128::MAX;
 /// With more strings than this, the table is too large for a processor's nearest caches.
 const FEW_STRINGS: usize = 1 << 12;
+/// With more than this, so are the strings themselves.
+const CACHED_STRINGS: usize = 1 << 14;
 const MAX_BLOCK_BYTES: usize = 64 << 20;
 
 pub struct Dictionary<T = StringViewType> {
@@ -100,11 +102,26 @@ impl<T: ByteViewType> Dictionary<T> {
         firsts.truncate(count);
         let hashes: Vec<_> = firsts.iter().map(|&row| self.hash(strings, row as usize)).collect();
         self.slots.reserve(count);
+        let is_uncached = self.count() > CACHED_STRINGS;
         for (at, first) in firsts.iter_mut().enumerate() {
             self.slots.look_ahead(&hashes, at);
+            if is_uncached {
+                self.look_ahead(&hashes, at);
+            }
             *first = self.find_or_add(strings, *first as usize, hashes[at]);
         }
         gather(&firsts, &runs, |number| number)
+    }
+
+    /// Asks for the view that a row some way ahead will be compared with, and for the bytes of a nearer one.
+    #[inline]
+    fn look_ahead(&self, hashes: &[u32], row: usize) {
+        let Some((&near, &far)) = hashes.get(row + 4).zip(hashes.get(row + 8)) else { return };
+        prefetch(&self.views, self.slots.likely(far) + 1);
+        let ByteView { buffer_index, offset, .. } = self.views[self.slots.likely(near) + 1].into();
+        if let Some(block) = self.blocks.get(buffer_index as usize) {
+            prefetch(block, offset as usize);
+        }
     }
 
     #[inline(never)]

@@ -77,6 +77,12 @@ impl Slots {
         }
     }
 
+    /// The number that a key with this hash most likely has, if it has one.
+    #[inline]
+    pub fn likely(&self, hash: u32) -> usize {
+        (self.slots[self.place(hash)] as u32 as usize).saturating_sub(1)
+    }
+
     /// A key's number, and whether it is new. `is_key` says whether that is the key with some number.
     #[inline(always)]
     pub fn number(&mut self, hash: u32, is_key: impl Fn(usize) -> bool) -> (usize, bool) {

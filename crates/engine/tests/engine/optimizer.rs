@@ -15,7 +15,7 @@ use datafusion::datasource::provider_as_source;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
-use datafusion::functions_aggregate::expr_fn::{count, sum};
+use datafusion::functions_aggregate::expr_fn::{count, min, sum};
 use datafusion::functions_window::expr_fn::rank;
 use datafusion::logical_expr::ExprFunctionExt;
 use datafusion::logical_expr::rollup;
@@ -55,7 +55,12 @@ impl TableProvider for Table {
     }
 
     fn statistics(&self) -> Option<Statistics> {
-        Some(Statistics { num_rows: Precision::Inexact(self.claimed), ..Statistics::new_unknown(&self.schema()) })
+        let mut statistics = Statistics::new_unknown(&self.schema()).with_num_rows(Precision::Inexact(self.claimed));
+        // Half of the tables say that their values repeat.
+        for column in statistics.column_statistics.iter_mut().filter(|_| self.claimed.ilog10().is_multiple_of(2)) {
+            column.distinct_count = Precision::Inexact(6);
+        }
+        Some(statistics)
     }
 
     async fn scan(
@@ -164,6 +169,12 @@ impl Generator {
                 let keys = ["i", "s"].map(|letter| self.column(&plan, letter));
                 let totals = [sum(self.column(&plan, "w")).alias(self.name("w")), count(lit(1)).alias(self.name("n"))];
                 builder.aggregate(keys, totals)
+            }
+            5 if tables > 1 => {
+                let keys = ["i", "s"].map(|letter| self.column(&plan, letter));
+                let value = self.column(&plan, "w");
+                let counted = if self.random.random() { value.clone() } else { value.clone().is_null() };
+                builder.aggregate(keys, [min(value).alias(self.name("w")), count(counted).alias(self.name("n"))])
             }
             4 => {
                 let keys = ["i", "s", "w"].map(|letter| self.column(&plan, letter));
@@ -327,7 +338,7 @@ fn numbered(key: fn(i64) -> i64) -> LogicalPlanBuilder {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn groups_survive_being_sent_on_early_moved_and_handed_over() {
+async fn groups_survive_being_sent_on_early_moved_and_spilled() {
     let rising = |row| row / 3;
     let falling = |row: i64| -row / 3;
     let scattered = |row| row * 7919 % 30_011;

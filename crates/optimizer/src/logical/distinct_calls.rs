@@ -10,15 +10,14 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Column, NullHandling, Result, ScalarValue, UnnestOptions};
-use datafusion::functions_aggregate::expr_fn::{count, sum};
+use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{
-    Aggregate, Expr, ExprSchemable, GroupingSet, LogicalPlan, LogicalPlanBuilder, cast, ident, lit, when,
-};
+use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, LogicalPlanBuilder, cast, ident, lit, when};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use itertools::Itertools;
 
 use super::estimate::Estimate;
+use super::parts::{divisible, in_place_of, merged};
 
 /// About what a value takes in a set, with the copies made while sets are merged.
 const VALUE_BYTES: f64 = 256.0;
@@ -75,19 +74,6 @@ impl<'a> Keys<'a> {
     }
 }
 
-/// The call, if it is DISTINCT or can be computed from its results for parts of a group.
-fn divisible(call: &Expr) -> Option<&AggregateFunction> {
-    match call {
-        Expr::Alias(alias) => divisible(&alias.expr),
-        Expr::AggregateFunction(call @ AggregateFunction { func, params }) => {
-            let has_parts = matches!(func.name(), "count" | "sum" | "min" | "max" | "hive_min" | "hive_max");
-            let is_plain = params.args.len() == 1 && params.filter.is_none() && params.order_by.is_empty();
-            (is_plain && (params.distinct || has_parts)).then_some(call)
-        }
-        _ => None,
-    }
-}
-
 fn distinct_arguments<'a>(calls: &[&'a AggregateFunction]) -> Vec<&'a Expr> {
     calls.iter().filter(|call| call.params.distinct).map(|call| &call.params.args[0]).unique().collect()
 }
@@ -128,24 +114,18 @@ fn in_two_steps(
     results.extend(sets.as_ref().map(|_| ident(&id)));
     for AggregateFunction { func, params } in calls {
         let call = |argument| func.call(vec![argument]);
-        let (total, is_count) = (name(), func.name() == "count");
-        let mut result = ident(&total);
-        if let Some(at) = values.iter().position(|value| params.distinct && **value == params.args[0]) {
-            totals.push(
-                if is_count { count(ident(&value_names[at])) } else { call(ident(&value_names[at])) }.alias(total),
-            );
-        } else {
-            let part = name();
-            parts.push(call(in_copy(0, column(&params.args[0]))?).alias(&part));
-            let part = match sets {
-                Some(_) => when(set_number.clone().lt_eq(key_bits()), ident(part)).end()?,
-                None => ident(part),
-            };
-            totals.push(if is_count { sum(part) } else { call(part) }.alias(total));
-            if is_count {
-                result = when(result.clone().is_null(), lit(0_i64)).otherwise(result)?;
+        let total = name();
+        let [total, result] = match values.iter().position(|value| params.distinct && **value == params.args[0]) {
+            Some(at) if func.name() == "count" => [count(ident(&value_names[at])).alias(&total), ident(total)],
+            Some(at) => [call(ident(&value_names[at])).alias(&total), ident(total)],
+            None => {
+                let part = name();
+                parts.push(call(in_copy(0, column(&params.args[0]))?).alias(&part));
+                let has_values = || when(set_number.clone().lt_eq(key_bits()), ident(&part)).end();
+                merged(func, if sets.is_some() { has_values()? } else { ident(&part) }, &total)?
             }
-        }
+        };
+        totals.push(total);
         results.push(result);
     }
 
@@ -172,10 +152,5 @@ fn in_two_steps(
             first.aggregate(keys.iter().cloned().chain([(set_number & key_bits()).alias(id)]), totals)?
         }
     };
-    // A sum of decimal sums is wider than they are.
-    let results = results.into_iter().zip(aggregate.schema.iter()).map(|(result, (table, field))| -> Result<Expr> {
-        Ok(result.cast_to(field.data_type(), plan.schema())?.alias_qualified(table.cloned(), field.name()))
-    });
-    let results: Vec<_> = results.try_collect()?;
-    plan.project(results)?.build()
+    in_place_of(aggregate, plan, results)
 }

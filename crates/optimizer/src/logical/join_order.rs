@@ -8,9 +8,9 @@ use super::selectivity::compound_domain;
 const EXHAUSTIVE_INPUTS: usize = 9;
 /// Joins that cost less than this, about a millisecond, run as written, so that their rows come in the order that
 /// people expect: that of the left input.
-const NEGLIGIBLE_COST: f64 = 200_000.0;
+pub const NEGLIGIBLE_COST: f64 = 200_000.0;
 /// An index of more rows no longer fits in a processor's cache.
-const CACHED_ROWS: f64 = 500_000.0;
+pub const CACHED_ROWS: f64 = 500_000.0;
 
 /// A set of inputs, one bit for each.
 pub type Set = u64;

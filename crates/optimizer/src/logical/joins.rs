@@ -1,21 +1,20 @@
 //! Replaces every join of a plan with our own, in the order and with the build sides that cost least.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Result, internal_datafusion_err, internal_err};
-use datafusion::logical_expr::{BinaryExpr, Expr, Join, JoinType, LogicalPlan, Operator, Projection};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{Result, internal_err};
+use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, Projection};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use itertools::Itertools;
 
-use super::conditions::{Equality, column_names, conditions, filtered};
-use super::estimate::{Estimate, Values};
+use super::assemble::{Assembler, EarlyGroups, Names};
+use super::conditions::{column_names, conditions};
+use super::early_groups::Divided;
+use super::estimate::Estimate;
 use super::join_node::{JoinInput, JoinRequest};
-use super::join_order::{Edge, Graph, Node, Set, Tree, is_due, should_build_left};
+use super::join_order::should_build_left;
 use super::region::{Region, facing_left};
-
-type Names<'a> = HashSet<&'a str>;
 
 /// This must be the last rule, since no other knows the node that it makes.
 #[derive(Debug)]
@@ -39,9 +38,16 @@ impl OptimizerRule for PlanJoins {
 fn rewrite(plan: &LogicalPlan, wanted: Option<&Names>, threads: usize) -> Result<(LogicalPlan, Estimate)> {
     let all = || plan.schema().fields().iter().map(|field| field.name().as_str()).collect();
     let (joined, estimate) = if let Some(region) = Region::new(plan) {
-        Assembler::new(&region, threads)?.run(wanted.cloned().unwrap_or_else(all))?
+        let joins = assembler(&region, threads)?;
+        let tree = joins.best_order()?;
+        (joins.assemble(&tree, &wanted.cloned().unwrap_or_else(all), None)?.plan, joins.into_estimate(&tree))
     } else if let LogicalPlan::Join(join) = plan {
         rewrite_in_place(join, &wanted.cloned().unwrap_or_else(all), threads)?
+    } else if let LogicalPlan::Aggregate(aggregate) = plan
+        && let Some(divided) = Divided::new(aggregate)
+        && let Some(region) = Region::new(divided.joins())
+    {
+        return rewrite_grouped(plan, &divided, assembler(&region, threads)?);
     } else {
         return rewrite_inputs(plan, threads);
     };
@@ -52,14 +58,46 @@ fn rewrite(plan: &LogicalPlan, wanted: Option<&Names>, threads: usize) -> Result
     Ok((LogicalPlan::Projection(Projection::try_new(columns, Arc::new(joined))?), estimate))
 }
 
-fn rewrite_inputs(plan: &LogicalPlan, threads: usize) -> Result<(LogicalPlan, Estimate)> {
-    let wanted: Option<Names> = match plan {
+fn assembler<'a>(region: &'a Region<'a>, threads: usize) -> Result<Assembler<'a>> {
+    let inputs = region.inputs.iter().map(|input| rewrite(input.plan, None, threads)).try_collect()?;
+    Ok(Assembler::new(region, inputs, threads))
+}
+
+/// Plans the joins under a GROUP BY, some of whose work may be done among them.
+fn rewrite_grouped(plan: &LogicalPlan, divided: &Divided, joins: Assembler) -> Result<(LogicalPlan, Estimate)> {
+    let tree = joins.best_order()?;
+    let above = divided.projection().into_iter().chain([plan]).collect_vec();
+    let grouped = match divided.best_place(&joins, &tree) {
+        Some(place) => {
+            let (arguments, group) =
+                (column_names(divided.arguments()).collect(), &|input, keys: &Names| divided.parts(input, keys));
+            let early = EarlyGroups { set: place.set, share: place.share, arguments, group };
+            divided.totals(joins.assemble(&tree, &divided.wanted(), Some(&early))?.plan)?
+        }
+        None => {
+            let joined = joins.assemble(&tree, &read_by(above[0]).unwrap_or_default(), None)?.plan;
+            let over = |input: LogicalPlan, node: &&LogicalPlan| {
+                (*node).clone().map_children(|_| Ok(Transformed::yes(input.clone()))).data()
+            };
+            above.iter().try_fold(joined, over)?
+        }
+    };
+    Ok((grouped, above.iter().fold(joins.into_estimate(&tree), |input, node| Estimate::of(node, vec![input]))))
+}
+
+/// The columns that a node needs of its input, unless that is all of them in their order.
+fn read_by(plan: &LogicalPlan) -> Option<Names<'_>> {
+    match plan {
         LogicalPlan::Projection(projection) => Some(column_names(&projection.expr).collect()),
         LogicalPlan::Aggregate(aggregate) => {
             Some(column_names(aggregate.group_expr.iter().chain(&aggregate.aggr_expr)).collect())
         }
         _ => None,
-    };
+    }
+}
+
+fn rewrite_inputs(plan: &LogicalPlan, threads: usize) -> Result<(LogicalPlan, Estimate)> {
+    let wanted = read_by(plan);
     let mut estimates = Vec::new();
     let rewritten = plan.clone().map_children(|input| {
         let (input, estimate) = rewrite(&input, wanted.as_ref(), threads)?;
@@ -91,172 +129,4 @@ fn rewrite_in_place(join: &Join, wanted: &Names, threads: usize) -> Result<(Logi
     let plan = request.plan(wanted, threads)?;
     estimate.rows = (estimate.rows * fan_out).max(if join_type == JoinType::Full { right_rows } else { 1.0 });
     Ok((plan, estimate))
-}
-
-/// Puts a region together again.
-struct Assembler<'a> {
-    region: &'a Region<'a>,
-    threads: usize,
-    inputs: Vec<JoinInput>,
-    /// Has the columns of all the inputs.
-    estimate: Estimate,
-    owners: HashMap<&'a str, Set>,
-    /// Sets of values that are all equal, each with its input. Any two can be a join's key, written or not.
-    classes: Vec<Vec<(Set, &'a Expr)>>,
-    /// The other conditions, each with the inputs that it reads.
-    conditions: Vec<(Set, Expr)>,
-}
-
-impl<'a> Assembler<'a> {
-    fn new(region: &'a Region<'a>, threads: usize) -> Result<Self> {
-        let (inputs, classes, conditions) = Default::default();
-        let mut this = Self {
-            region,
-            threads,
-            inputs,
-            estimate: Estimate::default(),
-            owners: HashMap::new(),
-            classes,
-            conditions,
-        };
-        for (position, input) in region.inputs.iter().enumerate() {
-            let (plan, estimate) = rewrite(input.plan, None, threads)?;
-            for name in input.plan.schema().fields().iter().map(|field| field.name()) {
-                this.owners.insert(name, 1 << position);
-                let values = estimate.columns.get(name).copied().unwrap_or(Values::unknown(estimate.rows));
-                this.estimate.columns.insert(name.clone(), values);
-            }
-            this.inputs.push(JoinInput { plan, rows: estimate.rows });
-        }
-        region.conditions.iter().for_each(|condition| this.add_condition(condition));
-        // A join equates one member from each side, so those within one input are equated beforehand.
-        for class in &this.classes {
-            for (at, &(input, value)) in class.iter().enumerate() {
-                if let Some((_, other)) = class[..at].iter().find(|(other, _)| *other == input) {
-                    this.conditions.push((input, value.clone().eq((*other).clone())));
-                }
-            }
-        }
-        Ok(this)
-    }
-
-    fn reads<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Set {
-        column_names(exprs).filter_map(|name| self.owners.get(name)).fold(0, |set, input| set | input)
-    }
-
-    /// The position of the one input in `set`, if it is not attached.
-    fn free_input(&self, set: Set) -> Option<usize> {
-        let position = set.trailing_zeros() as usize;
-        (set.is_power_of_two() && self.region.inputs[position].attachment.is_none()).then_some(position)
-    }
-
-    fn add_condition(&mut self, condition: &'a Expr) {
-        if let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = condition {
-            let members = [left.as_ref(), right.as_ref()].map(|value| (self.reads([value]), value));
-            if members[0].0 != members[1].0 && members.iter().all(|(set, _)| self.free_input(*set).is_some()) {
-                let touched = self.classes.extract_if(.., |class| members.iter().any(|member| class.contains(member)));
-                let class = touched.flatten().chain(members).unique().collect();
-                return self.classes.push(class);
-            }
-        }
-        // A constant is tested on the first input, which is never attached.
-        self.conditions.push((self.reads([condition]).max(1), condition.clone()));
-    }
-
-    fn graph(&self) -> Graph {
-        let node = |(position, input): (usize, &JoinInput)| {
-            let schema = input.plan.schema();
-            let tables = schema.fields().iter().filter_map(|field| self.estimate.columns.get(field.name()));
-            let table_rows = tables.map(|values| values.table_rows).fold(input.rows, f64::max);
-            Node {
-                rows: input.rows,
-                columns: schema.fields().len() as f64,
-                table_rows,
-                attachment: self.attachment(position),
-            }
-        };
-        let class = |class: &Vec<(Set, &Expr)>| {
-            let values: Vec<_> = class.iter().map(|(_, value)| self.estimate.values(value)).collect();
-            (class.iter().fold(0, |set, (input, _)| set | input), Values::domain(&values))
-        };
-        let edge = |(reads, condition): &(Set, Expr)| {
-            let keyed = matches!(
-                condition,
-                Expr::BinaryExpr(BinaryExpr { op: Operator::Eq | Operator::IsNotDistinctFrom, .. })
-            );
-            Edge { reads: *reads, factor: self.estimate.share(condition), keyed }
-        };
-        Graph {
-            inputs: self.inputs.iter().enumerate().map(node).collect(),
-            classes: self.classes.iter().map(class).collect(),
-            conditions: self.conditions.iter().map(edge).collect(),
-        }
-    }
-
-    fn attachment(&self, position: usize) -> Option<Edge> {
-        let attachment = self.region.inputs[position].attachment.as_ref()?;
-        let reads = self.reads(&attachment.conditions) & !(1 << position);
-        let mut others = datafusion::common::DFSchema::empty();
-        let needed = self.inputs.iter().enumerate().filter(|(other, _)| reads >> other & 1 != 0);
-        needed.for_each(|(_, other)| others.merge(other.plan.schema()));
-        let JoinInput { plan, rows } = &self.inputs[position];
-        let factor =
-            self.estimate.fan_out(attachment.join_type, &attachment.conditions, [&others, plan.schema()], *rows);
-        let keyed = attachment
-            .conditions
-            .iter()
-            .any(|condition| Equality::between(condition, &others, plan.schema()).is_some());
-        Some(Edge { reads, factor, keyed })
-    }
-
-    fn run(self, wanted: Names) -> Result<(LogicalPlan, Estimate)> {
-        let tree = self.graph().best_order().ok_or_else(|| internal_datafusion_err!("these joins have no order"))?;
-        let plan = self.assemble(&tree, &wanted)?.plan;
-        Ok((plan, Estimate { rows: tree.rows, ..self.estimate }))
-    }
-
-    fn assemble(&self, tree: &Tree, wanted: &Names) -> Result<JoinInput> {
-        let Some(parts) = &tree.parts else { return self.leaf(tree.set) };
-        let (left, right) = (parts.left.set, parts.right.set);
-        let attachment =
-            self.region.inputs[right.trailing_zeros() as usize].attachment.as_ref().filter(|_| right.is_power_of_two());
-        let due = self.conditions.iter().filter(|(reads, _)| is_due(*reads, left, right, attachment.is_some()));
-        let due = due.map(|(_, condition)| condition.clone());
-        let (join_type, conditions, after): (_, Vec<_>, Vec<_>) = match attachment {
-            Some(attachment) => (attachment.join_type, attachment.conditions.clone(), due.collect()),
-            None => (JoinType::Inner, self.keys(left, right, wanted).chain(due).collect(), Vec::new()),
-        };
-        let output: Names = wanted.iter().copied().chain(column_names(&after)).collect();
-        let input: Names = output.iter().copied().chain(column_names(&conditions)).collect();
-        let request = JoinRequest {
-            left: self.assemble(&parts.left, &input)?,
-            right: self.assemble(&parts.right, &input)?,
-            build_left: parts.build_left,
-            join_type,
-            mark: None,
-            conditions: conditions.clone(),
-        };
-        let plan = request.plan(&output, self.threads)?;
-        Ok(JoinInput { plan: filtered(plan, after.clone())?, rows: tree.rows })
-    }
-
-    fn leaf(&self, set: Set) -> Result<JoinInput> {
-        let Some(input) = self.inputs.get(set.trailing_zeros() as usize) else { return internal_err!("no such input") };
-        let own = self.conditions.iter().filter(|(reads, _)| *reads == set && self.free_input(set).is_some());
-        Ok(JoinInput {
-            plan: filtered(input.plan.clone(), own.map(|(_, own)| own.clone()).collect())?,
-            rows: input.rows,
-        })
-    }
-
-    /// One equality for each class that both sides have, on columns that have to be carried anyway if possible.
-    fn keys(&self, left: Set, right: Set, wanted: &Names) -> impl Iterator<Item = Expr> {
-        self.classes.iter().filter_map(move |class| {
-            let member = |side: Set| {
-                let members = class.iter().filter(|(input, _)| input & side != 0).map(|&(_, value)| value);
-                members.min_by_key(|&value| column_names([value]).filter(|name| !wanted.contains(name)).count())
-            };
-            Some(member(left)?.clone().eq(member(right)?.clone()))
-        })
-    }
 }
