@@ -44,9 +44,14 @@ impl Held {
     }
 
     pub fn bytes(&self) -> usize {
-        // A hashed table needs as much again while it grows, and while its keys are unpacked.
-        let table = self.hashed.as_ref().map_or_else(|| self.table.bytes(), |table| 2 * table.bytes());
-        table + self.accumulators.iter().map(|accumulator| accumulator.size()).sum::<usize>()
+        // A hashed table needs as much again while it grows, and room for its keys while they are unpacked.
+        let unpacked: usize = self.keys.iter().map(|key| key.data_type().primitive_width().unwrap_or(16)).sum();
+        let hashed = |table: &HashedTable| table.bytes() + table.bytes().max(table.len() * unpacked);
+        self.hashed.as_ref().map_or_else(|| self.table.bytes(), hashed) + self.call_bytes()
+    }
+
+    pub fn call_bytes(&self) -> usize {
+        self.accumulators.iter().map(|accumulator| accumulator.size()).sum()
     }
 
     /// See [`GroupTable::is_passed_by`].

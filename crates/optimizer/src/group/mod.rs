@@ -55,9 +55,9 @@ impl Operator for Group {
         let rows = async move {
             let inputs = match run.aggregate.group_expr().expr().first() {
                 Some((key, _)) if run.is_final() => divide(input, Arc::clone(key), &run.context).await?,
-                _ => vec![input],
+                _ => vec![input.boxed()],
             };
-            Ok(iter(inputs).map(move |input| run.group(input.boxed())).try_flatten())
+            Ok(iter(inputs).map(move |input| run.group(input)).try_flatten())
         };
         Ok(rows.try_flatten_stream().boxed())
     }

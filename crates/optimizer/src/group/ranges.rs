@@ -4,18 +4,17 @@
 //! far larger than a processor's cache. Sorting the runs into ranges copies nothing, and each range is grouped alone.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::common::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::columns::hold_batch;
 use crate::integers::integers;
+use crate::operator::Rows;
 
 /// A range has 2¹⁶ values.
 const RANGE_BITS: u32 = 16;
@@ -29,16 +28,15 @@ pub async fn divide(
     mut input: SendableRecordBatchStream,
     key: PhysicalExprRef,
     context: &TaskContext,
-) -> Result<Vec<SendableRecordBatchStream>> {
-    let schema = input.schema();
+) -> Result<Vec<Rows>> {
     let memory = MemoryConsumer::new("a GROUP BY").with_can_spill(true).register(context.memory_pool());
     let mut ranges = BTreeMap::<i64, (Vec<RecordBatch>, usize)>::new();
     let mut is_crowded = false;
     while let Some(rows) = input.try_next().await? {
         let runs = if is_crowded { None } else { runs(&rows, &key, &memory)? };
         let Some(runs) = runs else {
-            let read: Vec<_> = ranges.into_values().flat_map(|(runs, _)| runs).chain([rows]).collect();
-            return Ok(vec![Box::pin(RecordBatchStreamAdapter::new(schema, stream::iter(read).map(Ok).chain(input)))]);
+            let read = counted(ranges.into_values().flat_map(|(runs, _)| runs).collect(), memory);
+            return Ok(vec![read.chain(stream::iter([Ok(rows)])).chain(input).boxed()]);
         };
         for (range, run) in runs {
             let (runs, count) = ranges.entry(range).or_default();
@@ -49,16 +47,13 @@ pub async fn divide(
     }
     let total = ranges.values().map(|(_, count)| count).sum::<usize>().max(1);
     let row_bytes = memory.size() / total;
-    let range = |(runs, count): (Vec<RecordBatch>, usize)| {
-        // Each range is counted until it has been read.
-        let share = memory.split(count * row_bytes);
-        let rows = stream::iter(runs).map(move |run| {
-            let _ = &share;
-            Ok(run)
-        });
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&schema), rows)) as _
-    };
-    Ok(ranges.into_values().map(range).collect())
+    Ok(ranges.into_values().map(|(runs, count)| counted(runs, memory.split(count * row_bytes))).collect())
+}
+
+/// Gives `memory` back as the runs are read.
+fn counted(runs: Vec<RecordBatch>, memory: MemoryReservation) -> Rows {
+    let row_bytes = memory.size() / runs.iter().map(RecordBatch::num_rows).sum::<usize>().max(1);
+    stream::iter(runs).inspect(move |run| memory.shrink(run.num_rows() * row_bytes)).map(Ok).boxed()
 }
 
 /// `rows` in runs that each lie in one range, if the runs are long and there is room to keep them.

@@ -5,16 +5,17 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode, AggregateMode, PhysicalGroupBy};
 use datafusion::physical_plan::metrics::{BaselineMetrics, SpillMetrics};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use itertools::Itertools;
 
+use super::hashed::HashedTable;
 use super::held::Held;
 use super::packing::key_column;
 use super::ready::Ready;
@@ -29,6 +30,8 @@ const PASSED_GROUPS: usize = 1024;
 const TRIAL_ROWS: usize = 100_000;
 /// Groups are sent on before all their grouping sets could make more rows than this.
 const MAX_ROLLED_UP: usize = 8 << 20;
+/// A batch of groups that each take more is too large to go uncounted.
+const LONG_GROUP_BYTES: usize = 2 << 10;
 /// Groups that take less stay in memory even if the pool has none, since files of their own would take more.
 const KEPT_BYTES: usize = 256 << 10;
 
@@ -95,7 +98,7 @@ enum Stage {
     /// No row has come yet.
     Starting,
     Grouping,
-    /// Nearly every row has been a group of its own, so the rest go straight on to the final phase.
+    /// Grouping has not paid, so the rest of the rows go straight on to the final phase.
     Passing,
     /// The input went to files, and the source now has the results.
     Spilled,
@@ -154,9 +157,9 @@ impl Grouper {
         let sets = self.run.aggregate.group_expr().groups().len().max(1);
         let is_short = self.memory.try_resize(bytes * sets).is_err() && bytes > KEPT_BYTES;
         let is_short = is_short || self.held.hashed.as_ref().is_some_and(|table| table.is_full());
-        let is_futile = self.run.aggregate.group_expr().is_single()
-            && self.held.hashed.as_ref().is_some_and(|table| table.rows > TRIAL_ROWS && count > table.rows / 5 * 4);
-        if partial && is_futile {
+        let is_futile = |table: &HashedTable| table.rows > TRIAL_ROWS && count > table.rows / 5 * 4;
+        let passes = || self.held.hashed.as_ref().is_some_and(is_futile) || self.has_long_lists(is_short);
+        if partial && self.run.aggregate.group_expr().is_single() && passes() {
             self.stage = Stage::Passing;
             self.send_on()?;
             self.stop_spilling();
@@ -169,6 +172,17 @@ impl Grouper {
             self.spill()?;
         }
         Ok(())
+    }
+
+    /// Whether the groups have collected too much to be sent on. An exchange gathers thousands of rows before it counts
+    /// them, however long they are.
+    fn has_long_lists(&self, is_short: bool) -> bool {
+        let Run { aggregate, context, .. } = &self.run;
+        let MemoryLimit::Finite(limit) = context.memory_pool().memory_limit() else { return false };
+        let (bytes, threads) = (self.held.call_bytes(), aggregate.cache().partitioning.partition_count());
+        (is_short || bytes > limit / 8 / threads)
+            && bytes > LONG_GROUP_BYTES * self.held.len()
+            && aggregate.schema().fields().iter().any(|field| matches!(field.data_type(), DataType::List(_)))
     }
 
     fn assign(&mut self, keys: &[ArrayRef]) -> Result<()> {
