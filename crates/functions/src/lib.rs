@@ -33,4 +33,4 @@ pub use scalar::field;
 pub use table::{match_paths, table_function};
 pub use typed::{Typed, literal};
 pub use udf::Signature;
-pub use window::{Bound, Frame, Stretch, Stretches, WindowSignature, WindowSpec, window};
+pub use window::{Bound, Frame, Stretch, Stretches, WindowSignature, WindowSpec, shared_elements, unshared, window};

@@ -32,7 +32,7 @@ impl Signature {
 
     /// The scalar UDF with this signature.
     pub fn scalar(self) -> Result<ScalarUDF> {
-        self.labelled(None)
+        self.udf(None).map(ScalarUDF::new_from_impl)
     }
 
     /// The UDF for a call on `args`.
@@ -44,10 +44,16 @@ impl Signature {
             args.iter().for_each(|arg| arg.expr.hash(&mut hasher));
             hasher.finish()
         });
-        self.labelled(label)
+        self.udf(label).map(ScalarUDF::new_from_impl)
     }
 
-    fn labelled(self, label: Option<u64>) -> Result<ScalarUDF> {
+    /// Runs the kernel on columns that each have so many rows, or one for a constant.
+    pub(crate) fn run(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
+        let result = self.clone().udf(None)?.run(columns.into_iter().map(ColumnarValue::Array).collect(), rows)?;
+        result.into_array(rows).map_err(from_datafusion)
+    }
+
+    fn udf(self, label: Option<u64>) -> Result<Udf> {
         let (kernel, volatile) = find_declared(&self.name)
             .and_then(|function| Some((function.kernel?, function.volatile)))
             .ok_or_else(|| error!(Internal, "no kernel is named {}", self.name))?;
@@ -58,15 +64,7 @@ impl Signature {
         };
         let arg_types = self.args.iter().map(HiveType::to_arrow).collect();
         let result_type = self.result.to_arrow();
-        Ok(ScalarUDF::new_from_impl(Udf {
-            signature: self,
-            label,
-            kernel,
-            accepts,
-            arg_types,
-            result_type,
-            rows_seen: AtomicU64::new(0),
-        }))
+        Ok(Udf { signature: self, label, kernel, accepts, arg_types, result_type, rows_seen: AtomicU64::new(0) })
     }
 }
 

@@ -97,3 +97,23 @@ fn a_frame_that_does_not_fit_names_the_limit() {
         run(&session, "select word, lead(word, 60000) over (order by n) from numbers").err().unwrap().to_string();
     assert!(error.contains("--memory-limit") && error.contains("one frame of a window"), "{error}");
 }
+
+#[test]
+fn a_list_that_a_partition_shares_is_not_held_for_each_row() {
+    let calls = [
+        "percentile(n, 0.5) @",
+        "percentile_cont(n, array(0.25, 1.0)) @",
+        "percentile_disc(distinct n % 1001, 0.3) @",
+        "percentile_approx(n % 5000, 0.9) @",
+        "size(collect_set(n % 300) @)",
+    ];
+    let items = calls.iter().zip('a'..).map(|(call, name)| format!("{call} {name}")).join(", ");
+    let grouped = format!("select {} from numbers group by n % 2 order by a", items.replace('@', ""));
+    let windowed = items.replace('@', "over (partition by n % 2)");
+    let windowed = format!("select distinct * from (select {windowed} from numbers) t order by a");
+    for memory in [1 << 30, TIGHT] {
+        let (_fixture, session) = numbers(1, memory, COUNT);
+        assert_eq!(rows(&session, &windowed), rows(&session, &grouped));
+        assert_eq!(spills(&session, "Window", &windowed), memory == TIGHT);
+    }
+}

@@ -26,7 +26,7 @@ use datafusion::logical_expr::{AggregateUDF, Expr, cast};
 use skep_types::{HiveType, Result, bail};
 pub(crate) use summary::fold_frames;
 pub(crate) use totals::row_keys;
-pub(crate) use udaf::{Outside, aggregator};
+pub(crate) use udaf::{Outside, aggregator, shared};
 
 use crate::call::Call;
 use crate::function::{Binder, Function};

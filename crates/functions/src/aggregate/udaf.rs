@@ -4,7 +4,7 @@ use std::fmt::{self, Debug};
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, UInt32Array, new_empty_array};
+use arrow::array::{ArrayRef, BooleanArray, DictionaryArray, UInt32Array, new_empty_array};
 use arrow::compute::{SortOptions, filter, take};
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::ScalarValue;
@@ -50,7 +50,7 @@ pub(crate) trait Aggregator: Send + Sync {
         self.size()
     }
 
-    /// The result for each range of rows. There must be no groups yet.
+    /// The result for each range of rows, perhaps [`shared`]. There must be no groups yet.
     fn over_frames(&mut self, values: &[ArrayRef], frames: &[Range<usize>], outside: Outside) -> Result<ArrayRef> {
         let mut groups = Vec::with_capacity(frames.len());
         for (group, (repeats, frame)) in frames.iter().dedup_with_count().enumerate() {
@@ -61,12 +61,16 @@ pub(crate) trait Aggregator: Send + Sync {
             outside.after.map_or(Ok(()), |state| self.merge(state, &[group], group + 1))?;
             groups.extend(std::iter::repeat_n(group as u32, repeats));
         }
-        let results = self.finish(EmitTo::All)?;
-        if let Some(lists) = results.as_list_opt::<i32>() {
-            check_size(groups.iter().map(|group| lists.value_length(*group as usize) as usize).sum())?;
-        }
-        Ok(take(&results, &UInt32Array::from(groups), None)?)
+        shared(self.finish(EmitTo::All)?, groups.into())
     }
+}
+
+/// The results at these places. Lists are left in a dictionary, since a copy for each row may be too much to hold.
+pub(crate) fn shared(results: ArrayRef, places: UInt32Array) -> Result<ArrayRef> {
+    Ok(match results.data_type() {
+        DataType::List(_) => Arc::new(DictionaryArray::try_new(places, results)?),
+        _ => take(&results, &places, None)?,
+    })
 }
 
 /// The states of rows that are in every frame, besides those in hand.

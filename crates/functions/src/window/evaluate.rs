@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int32Array, UInt64Array, make_comparator};
 use arrow::compute::{SortOptions, concat, interleave, take};
-use arrow::datatypes::Int32Type;
+use arrow::datatypes::{Int32Type, UInt32Type};
 use datafusion::common::HashMap;
 use itertools::Itertools;
 use skep_types::{Result, bail};
@@ -13,26 +13,65 @@ use skep_types::{Result, bail};
 use super::WindowSignature;
 use super::frames::frames;
 use crate::Signature;
-use crate::aggregate::{Outside, aggregator, fold_frames, row_keys};
+use crate::aggregate::{Outside, aggregator, fold_frames, row_keys, shared};
+use crate::args::check_size;
 
 /// How many rows of DISTINCT frames are gathered before they are aggregated.
 const GATHERED_ROWS: usize = 1 << 16;
 
 impl WindowSignature {
     /// The function's value for each row of `columns`, the UDF's arguments. No partition may be empty.
+    ///
+    /// Lists may be in a dictionary, to be [`unshared`] a few rows at a time.
     pub fn evaluate(&self, columns: &[ArrayRef], partitions: &[Range<usize>]) -> Result<ArrayRef> {
-        let (values, keys) = columns.split_at(self.call.args.len());
+        let [values, keys, constants] = self.split(columns);
         let result = match self.call.name.as_str() {
             "ntile" => tiles(&values[0], partitions.iter().map(|rows| (rows.start, 0..rows.len(), rows.len()))),
             "lead" | "lag" => shift(values, shift_offset(&self.call, values), partitions),
-            _ => self.over_frames(values, &frames(self, keys, partitions)?),
+            _ => self.over_frames(values, &frames(self, keys, partitions)?).and_then(|it| self.read(it, constants)),
         };
         result.map_err(|error| error.context(&self.call.name))
+    }
+
+    /// The call's arguments, the frame's keys and the reader's constants.
+    pub(super) fn split<'a>(&self, columns: &'a [ArrayRef]) -> [&'a [ArrayRef]; 3] {
+        let (values, rest) = columns.split_at(self.call.args.len());
+        let (keys, constants) = rest.split_at(rest.len() + 1 - self.reader.as_ref().map_or(1, |it| it.args.len()));
+        [values, keys, constants]
+    }
+
+    /// Applies the reader, once to each list.
+    pub(super) fn read(&self, results: ArrayRef, constants: &[ArrayRef]) -> Result<ArrayRef> {
+        let Some(reader) = &self.reader else { return Ok(results) };
+        let read = |lists: &ArrayRef| {
+            let constants = constants.iter().map(|column| column.slice(0, 1));
+            reader.run([Arc::clone(lists)].into_iter().chain(constants).collect(), lists.len())
+        };
+        match results.as_dictionary_opt::<UInt32Type>() {
+            Some(places) => shared(read(places.values())?, places.keys().clone()),
+            None => read(&results),
+        }
     }
 
     pub(super) fn over_frames(&self, values: &[ArrayRef], frames: &[Range<usize>]) -> Result<ArrayRef> {
         if self.distinct { over_distinct(&self.call, values, frames) } else { over_frames(&self.call, values, frames) }
     }
+}
+
+/// Gives each row its own copy of its list.
+pub fn unshared(results: &ArrayRef) -> Result<ArrayRef> {
+    let Some(places) = results.as_dictionary_opt::<UInt32Type>() else { return Ok(Arc::clone(results)) };
+    check_size(shared_elements(results))?;
+    Ok(take(places.values(), places.keys(), None)?)
+}
+
+/// How many elements those copies have.
+pub fn shared_elements(results: &ArrayRef) -> usize {
+    let places = results.as_dictionary_opt::<UInt32Type>();
+    let Some((places, lists)) = places.and_then(|it| Some((it.keys(), it.values().as_list_opt::<i32>()?))) else {
+        return 0;
+    };
+    places.values().iter().map(|place| lists.value_length(*place as usize) as usize).sum()
 }
 
 /// Each partition is given as the row of `counts` that it goes by, the places that are wanted, and its size.

@@ -11,8 +11,9 @@ mod udwf;
 use std::sync::Arc;
 
 use datafusion::functions_window::{cume_dist, rank, row_number};
-use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::expr::{ScalarFunction, WindowFunction};
 use datafusion::logical_expr::{self, Expr, WindowUDF};
+pub use evaluate::{shared_elements, unshared};
 pub use frames::{Bound, Frame};
 use skep_types::{HiveType, Result, bail};
 pub use stretches::{Stretch, Stretches};
@@ -103,11 +104,29 @@ pub fn window(name: &str, args: Vec<Typed>, spec: WindowSpec, cx: &Context) -> R
             let whole = matches!(name, "percentile_cont" | "percentile_disc");
             let spec = WindowSpec { frame: spec.frame.or(whole.then_some(Frame::WHOLE)), ..spec };
             let bound = aggregate::bind(call, spec.distinct, spec.within_group.clone())?;
+            let (bound, reader) = without_reader(bound);
             aggregate::replace_basic(bound, |signature, args, distinct| {
-                spec.apply_own(signature.clone(), args, distinct, cx).map(Some)
+                spec.apply_own(signature.clone(), args, distinct, reader.clone(), cx).map(Some)
             })
         }
     }
+}
+
+/// A scalar function, and the constants that follow its first argument.
+type Reader = (Signature, Vec<Expr>);
+
+/// Takes off a function, such as a percentile, that reads an aggregate's list. The window applies it before each row
+/// would get a copy of that list.
+fn without_reader(bound: Typed) -> (Typed, Option<Reader>) {
+    if let Expr::ScalarFunction(ScalarFunction { func, args }) = &bound.expr
+        && let Some(reader) = Signature::of_scalar(func)
+        && let ([HiveType::Array(_), ..], [list @ Expr::AggregateFunction(_), constants @ ..]) =
+            (&*reader.args, &**args)
+        && constants.iter().all(|constant| matches!(constant, Expr::Literal(..)))
+    {
+        return (Typed::new(list.clone(), bound.ty), Some((reader.clone(), constants.to_vec())));
+    }
+    (bound, None)
 }
 
 impl WindowSpec {
@@ -120,12 +139,22 @@ impl WindowSpec {
         call.into()
     }
 
-    fn apply_own(&self, call: Signature, mut args: Vec<Expr>, distinct: bool, cx: &Context) -> Result<Expr> {
+    fn apply_own(
+        &self,
+        call: Signature,
+        mut args: Vec<Expr>,
+        distinct: bool,
+        reader: Option<Reader>,
+        cx: &Context,
+    ) -> Result<Expr> {
         let frame = self.frame.unwrap_or(if self.order.is_empty() { Frame::WHOLE } else { Frame::RUNNING });
         args.extend(frame.keys(&self.order, cx)?);
+        let (reader, constants) = reader.unzip();
+        args.extend(constants.unwrap_or_default());
         let descending = self.order.first().is_some_and(|key| key.descending);
         let nulls_last = cx.settings.flag("hive.default.nulls.last");
-        Ok(self.apply(Arc::new(WindowSignature { call, distinct, frame, descending, nulls_last }.window()), args))
+        Ok(self
+            .apply(Arc::new(WindowSignature { call, reader, distinct, frame, descending, nulls_last }.window()), args))
     }
 }
 
@@ -141,7 +170,7 @@ fn bind_rank(call: Call, spec: WindowSpec, function: Arc<WindowUDF>, result: Hiv
 fn bind_own(call: Call, spec: WindowSpec, result: HiveType) -> Result<Typed> {
     let (exprs, args) = call.args.into_iter().map(|arg| (arg.expr, arg.ty)).unzip();
     let signature = Signature { name: call.function.name.to_owned(), args, result: result.clone() };
-    Ok(Typed::new(spec.apply_own(signature, exprs, false, call.cx)?, result))
+    Ok(Typed::new(spec.apply_own(signature, exprs, false, None, call.cx)?, result))
 }
 
 fn bind_shift(mut call: Call, spec: WindowSpec) -> Result<Typed> {

@@ -6,17 +6,16 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, UInt64Array};
+use arrow::array::{Array, ArrayRef, UInt32Array, UInt64Array};
 use arrow::compute::{concat, take};
 use datafusion::logical_expr::EmitTo;
 use itertools::Itertools;
 use skep_types::Result;
 
-use super::evaluate::{choose, chooses, previous_equal_rows, shift_offset, tiles};
+use super::evaluate::{choose, chooses, previous_equal_rows, shift_offset, tiles, unshared};
 use super::frames::frames;
 use super::{Bound, WindowSignature};
-use crate::aggregate::{Outside, aggregator, compact};
-use crate::args::check_size;
+use crate::aggregate::{Outside, aggregator, compact, shared};
 
 type Summary = Vec<ArrayRef>;
 
@@ -96,7 +95,7 @@ impl Stretches {
 
     /// For a stretch that starts after `skipped` of the partition's `total` rows.
     pub fn evaluate(&mut self, columns: &[ArrayRef], skipped: usize, total: usize) -> Result<Stretch> {
-        let (values, keys) = columns.split_at(self.window.call.args.len());
+        let [values, keys, constants] = self.window.split(columns);
         let (rows, unbounded) = (values[0].len(), self.is_unbounded());
         let stretch = 0..rows;
         let reach = |row: usize, edges: [Option<usize>; 2]| {
@@ -112,29 +111,29 @@ impl Stretches {
                 let reaches = stretch.clone().map(|row| reach(row, [Some(row.saturating_add_signed(offset)), None]));
                 Ok(Stretch { reaches: reaches.collect(), values: self.window.evaluate(columns, &[stretch])? })
             }
-            _ if unbounded == [true, true] => self.repeat_result(values).map(Stretch::of_own_rows),
+            _ if unbounded == [true, true] => self.repeat_result(values, constants).map(Stretch::of_own_rows),
             _ => {
                 let frames = frames(&self.window, keys, &[stretch])?;
                 let edges = |frame: &Range<usize>| {
                     [(!unbounded[0]).then_some(frame.start), (!unbounded[1]).then_some(frame.end)]
                 };
                 let reaches = frames.iter().enumerate().map(|(row, frame)| reach(row, edges(frame))).collect();
-                Ok(Stretch { values: self.with_summaries(values, frames)?, reaches })
+                Ok(Stretch { values: self.window.read(self.with_summaries(values, frames)?, constants)?, reaches })
             }
         }
     }
 
-    fn repeat_result(&mut self, values: &[ArrayRef]) -> Result<ArrayRef> {
+    fn repeat_result(&mut self, values: &[ArrayRef], constants: &[ArrayRef]) -> Result<ArrayRef> {
         let result = match self.constant.take() {
             Some(result) => result,
-            None => self.with_summaries(&values.iter().map(|it| it.slice(0, 0)).collect_vec(), vec![0..0; 1])?,
+            None => {
+                let result =
+                    self.with_summaries(&values.iter().map(|it| it.slice(0, 0)).collect_vec(), vec![0..0; 1])?;
+                unshared(&self.window.read(result, constants)?)?
+            }
         };
         self.behind.clear();
-        let (result, rows) = (self.constant.insert(result), values[0].len());
-        if result.data_type().is_nested() {
-            check_size(rows.saturating_mul(skep_types::own_bytes(result)))?;
-        }
-        Ok(take(result, &UInt64Array::from_value(0, rows), None)?)
+        shared(self.constant.insert(result).clone(), UInt32Array::from_value(0, values[0].len()))
     }
 
     fn with_summaries(&self, values: &[ArrayRef], mut frames: Vec<Range<usize>>) -> Result<ArrayRef> {

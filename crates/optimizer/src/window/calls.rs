@@ -5,14 +5,11 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, RecordBatch, UInt64Array};
 use arrow::compute::{concat, partition};
-use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::windows::{StandardWindowExpr, WindowExpr, WindowUDFExpr};
 use itertools::Itertools;
 use skep_functions::{Stretch, WindowSignature, to_datafusion};
-
-use crate::columns::batch;
 
 /// About what a call needs for each row while it is computed: its inputs, its frame and its result.
 pub const WORKING_BYTES: usize = 64;
@@ -126,18 +123,6 @@ impl Call {
         };
         Arc::new(Float64Array::from_iter_values(numbers.into_iter().zip(sizes).map(share)))
     }
-}
-
-/// The batches, each with its part of the calls' results.
-pub fn with_results(schema: &SchemaRef, batches: &[RecordBatch], results: &[ArrayRef]) -> Result<Vec<RecordBatch>> {
-    let mut end = 0;
-    let widen = |rows: &RecordBatch| {
-        let (start, count) = (end, rows.num_rows());
-        end += count;
-        let added = results.iter().map(|result| result.slice(start, count));
-        batch(schema, rows.columns().iter().cloned().chain(added).collect(), count)
-    };
-    batches.iter().map(widen).collect()
 }
 
 /// Each expression's values for all the rows of `batches`.

@@ -16,7 +16,8 @@ use itertools::{Itertools, izip};
 use skep_functions::{Stretch, Stretches, to_datafusion};
 use skep_types::own_bytes;
 
-use super::calls::{Call, WORKING_BYTES, with_results};
+use super::calls::{Call, WORKING_BYTES};
+use super::output::Output;
 use crate::buckets::{Writer, writer};
 use crate::operator::Rows;
 
@@ -57,7 +58,7 @@ impl LargePartition {
             }
             let next = |(mut reader, mut input): (Reader, Rows)| async move {
                 let rows = reader.next(&mut input).await;
-                rows.map(|rows| rows.map(|rows| (stream::iter(rows).map(Ok), (reader, input))))
+                rows.map(|rows| rows.map(|rows| (stream::iter(rows), (reader, input))))
             };
             Ok(stream::try_unfold((reader, read()?), next).try_flatten())
         };
@@ -112,7 +113,7 @@ impl Reader {
         self.memory.try_resize(rows + 2 * summaries + (self.rows() + self.summary_rows()) * WORKING_BYTES)
     }
 
-    async fn next(&mut self, input: &mut Rows) -> Result<Option<Vec<RecordBatch>>> {
+    async fn next(&mut self, input: &mut Rows) -> Result<Option<Output>> {
         if self.skipped + self.sent == self.total {
             return Ok(None);
         }
@@ -133,7 +134,7 @@ impl Reader {
         self.advance().map(Some)
     }
 
-    fn advance(&mut self) -> Result<Vec<RecordBatch>> {
+    fn advance(&mut self) -> Result<Output> {
         let (rows, skipped, sent) = (self.rows(), self.skipped, self.sent);
         let inputs: Vec<_> = self.calls.iter().map(|call| call.inputs(&self.stretch)).try_collect()?;
         let evaluate = |(call, own, inputs): (&Call, &mut Option<Stretches>, &Vec<ArrayRef>)| match own {
@@ -149,7 +150,8 @@ impl Reader {
         let is_open = |row: &usize| results.iter().any(|it| it.reaches[*row].end >= rows);
         let settled = if skipped + rows == self.total { rows } else { (sent..rows).find(is_open).unwrap_or(rows) };
         let values = results.iter().map(|it| it.values.slice(sent, settled - sent)).collect_vec();
-        let output = with_results(&self.schema, &cut(&self.stretch, sent..settled), &values)?;
+        let output =
+            Output { schema: self.schema.clone(), batches: cut(&self.stretch, sent..settled).into(), results: values };
 
         // One more row is kept, so that a frame that would go further back shows.
         let dropped = first_needed(settled).unwrap_or(0).saturating_sub(1);

@@ -7,6 +7,7 @@
 
 mod calls;
 mod large;
+mod output;
 mod stream;
 
 use std::sync::Arc;

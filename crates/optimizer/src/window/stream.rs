@@ -1,6 +1,5 @@
 //! Cuts sorted input into whole partitions, and adds the calls' columns to them.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -15,8 +14,9 @@ use datafusion::physical_plan::metrics::BaselineMetrics;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
-use super::calls::{Call, WORKING_BYTES, columns, runs, with_results};
+use super::calls::{Call, WORKING_BYTES, columns, runs};
 use super::large::LargePartition;
+use super::output::Output;
 use crate::columns::hold_batch;
 use crate::operator::{Rows, Task};
 
@@ -38,9 +38,7 @@ pub struct Windower {
     skipped: u64,
     /// That partition, if it has outgrown the memory. Then just one of its rows is held.
     large: Option<LargePartition>,
-    ready: VecDeque<RecordBatch>,
-    /// The results for a large partition that has ended.
-    large_results: Rows,
+    ready: Rows,
     files: SpillManager,
     context: Arc<TaskContext>,
     memory: MemoryReservation,
@@ -68,20 +66,19 @@ impl Windower {
             held_bytes: 0,
             skipped: 0,
             large: None,
-            large_results: stream::empty().boxed(),
-            ready: VecDeque::new(),
+            ready: stream::empty().boxed(),
         }
     }
 
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
         let (streams, time) = (self.calls.iter().all(Call::streams), self.metrics.elapsed_compute().clone());
-        while self.ready.is_empty() {
-            if let Some(rows) = self.large_results.try_next().await? {
-                self.ready.push_back(rows);
-                break;
+        loop {
+            if let Some(rows) = self.ready.try_next().await? {
+                self.metrics.record_output(rows.num_rows());
+                return Ok(Some(rows));
             }
             self.memory.shrink(self.memory.size().saturating_sub(self.held_bytes));
-            let Some(input) = &mut self.input else { break };
+            let Some(input) = &mut self.input else { return Ok(None) };
             let rows = if self.unread.is_some() { self.unread.take() } else { input.try_next().await? };
             let _timer = time.timer();
             match rows {
@@ -96,16 +93,16 @@ impl Windower {
                 }
             }
         }
-        Ok(self.ready.pop_front().inspect(|rows| self.metrics.record_output(rows.num_rows())))
     }
 
     fn pass_on(&mut self, rows: RecordBatch) -> Result<()> {
         let (repeats_a_row, last) = (!self.held.is_empty(), rows.slice(rows.num_rows() - 1, 1));
         self.held.push(rows);
-        let open = self.compute()?;
+        let (mut output, open) = self.compute()?;
         if repeats_a_row {
-            self.ready.pop_front();
+            output.pass_over(1);
         }
+        self.ready = stream::iter(output).boxed();
         self.skipped = if open.start == 0 { self.skipped } else { 0 } + open.len() as u64 - 1;
         self.held.push(last);
         Ok(())
@@ -154,21 +151,24 @@ impl Windower {
 
     fn end_partitions(&mut self) -> Result<()> {
         self.held_bytes = 0;
-        let Some(large) = self.large.take() else { return self.compute().map(drop) };
-        self.held.clear();
-        let time = self.metrics.elapsed_compute().clone();
-        self.large_results =
-            large.results(self.calls.clone(), Arc::clone(&self.schema), &self.context, time)?.fuse().boxed();
+        self.ready = match self.large.take() {
+            Some(large) => {
+                self.held.clear();
+                let time = self.metrics.elapsed_compute().clone();
+                large.results(self.calls.clone(), Arc::clone(&self.schema), &self.context, time)?.fuse().boxed()
+            }
+            None => stream::iter(self.compute()?.0).boxed(),
+        };
         Ok(())
     }
 
-    /// Makes the held rows ready, and gives the place of their last partition.
-    fn compute(&mut self) -> Result<Range<usize>> {
+    /// The held rows with their results, and the place of their last partition.
+    fn compute(&mut self) -> Result<(Output, Range<usize>)> {
         let batches = std::mem::take(&mut self.held);
         let mut partitions = self.partitions(&batches)?;
         let results: Vec<_> =
             self.calls.iter_mut().map(|call| call.evaluate(&batches, &partitions, self.skipped)).try_collect()?;
-        self.ready.extend(with_results(&self.schema, &batches, &results)?);
-        Ok(partitions.pop().unwrap_or_default())
+        let output = Output { schema: Arc::clone(&self.schema), batches: batches.into(), results };
+        Ok((output, partitions.pop().unwrap_or_default()))
     }
 }
