@@ -18,7 +18,7 @@ use skep_types::{Error, Result, Settings, bail, error};
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::Cluster;
-use crate::memory::{Memory, default_limit};
+use crate::memory::{Memory, default_memory_limit};
 use crate::pairing;
 use crate::queue::Queue;
 use crate::scan::ReadFewRows;
@@ -45,7 +45,7 @@ pub struct Options {
     pub allow_local_hbase: bool,
     /// Whether network clients may run programs with TRANSFORM.
     pub allow_scripts: bool,
-    /// The bytes that sorts, joins and aggregates may hold in all. Past it they spill to disk, or fail.
+    /// The bytes that sorts, joins, aggregates and windows may hold in all. Past it they spill to disk, or fail.
     /// With none, it is most of the machine's memory.
     pub memory_limit: Option<usize>,
     /// How many cores a statement may use.
@@ -158,7 +158,7 @@ impl Engine {
             tracing::warn!("Could not clear up after an earlier run: {cause}");
         }
 
-        let memory_limit = memory_limit.unwrap_or_else(default_limit);
+        let memory_limit = memory_limit.unwrap_or_else(default_memory_limit);
         // Unless it is bounded, the first task to merge its spilled groups takes all the memory that is left.
         let merged_files = (memory_limit / threads / MERGED_FILE_BYTES).max(2);
         let environment = RuntimeEnvBuilder::new()

@@ -41,6 +41,7 @@ pub use codec::Codec;
 pub use control::{Control, Progress};
 pub use ddl::Definitions;
 pub use engine::{Engine, Options};
+pub use memory::default_memory_limit;
 pub use overview::{Folder, Record, layout_name};
 pub use parameters::{Description, Parameters};
 pub use rehearsal::Rehearsal;

@@ -37,7 +37,7 @@ impl Memory {
 }
 
 /// Most of the machine's memory, or of the container's.
-pub(crate) fn default_limit() -> usize {
+pub fn default_memory_limit() -> usize {
     // SAFETY: the calls take no pointer.
     let (pages, page_bytes) = unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
     let machine = (pages as usize).saturating_mul(page_bytes as usize);

@@ -96,9 +96,7 @@ impl WarehouseFlags {
         options.settings = settings;
         options.catalog.clone_from(&self.catalog);
         options.memory_limit = self.memory_limit.map(|size| size.as_u64() as usize).or(options.memory_limit);
-        if self.memory_limit.is_none() {
-            crate::memory::keep_freed_memory_longer();
-        }
+        crate::memory::keep_within(options.memory_limit.unwrap_or_else(skep_engine::default_memory_limit));
         options.threads = self.threads.map_or(options.threads, usize::from);
         Ok(options)
     }
