@@ -45,8 +45,16 @@ pub(super) fn bind(mut call: Call, operation: Arithmetic) -> Result<Typed> {
         Arithmetic::Modulo => (whole_a.max(whole_b).min(MAX_DECIMAL_PRECISION - finer), finer),
     };
     let reduced = scale.min(MAX_DECIMAL_PRECISION.saturating_sub(whole).max(MIN_REDUCED_SCALE));
-    call.convert(0, &HiveType::Decimal(precision_a, scale_a))?;
-    call.convert(1, &HiveType::Decimal(precision_b, scale_b))?;
+    for (index, ty) in
+        [HiveType::Decimal(precision_a, scale_a), HiveType::Decimal(precision_b, scale_b)].into_iter().enumerate()
+    {
+        let operand = &mut call.args[index];
+        // Arrow's cast would check the digits of each value.
+        if operand.ty.is_integer() && !operand.is_constant() {
+            *operand = Call::internal("cast", vec![operand.clone()], ty.clone())?;
+        }
+        call.convert(index, &ty)?;
+    }
     if is_sum {
         // A constant is scaled once here, not in every row.
         for (index, whole) in [(0, whole_a), (1, whole_b)] {

@@ -105,6 +105,9 @@ fn from_integers<T: ArrowPrimitiveType<Native: Into<i64>>>(array: &PrimitiveArra
         HiveType::Double => Arc::new(array.unary::<_, Float64Type>(|value| wide(value) as f64)),
         HiveType::Decimal(precision, scale) => {
             let (factor, whole_digits) = (decimal::power_of_ten(scale), precision.saturating_sub(scale));
+            if decimal::fits(1 << (8 * size_of::<T::Native>() - 1), whole_digits) {
+                return typed(array.unary::<_, Decimal128Type>(|value| i128::from(wide(value)) * factor), to);
+            }
             checked::<_, Decimal128Type>(array, to, |value| {
                 decimal::fits(wide(value).into(), whole_digits).then(|| i128::from(wide(value)) * factor)
             })
