@@ -13,8 +13,8 @@ pub const NO_MATCH: u64 = u64::MAX;
 
 pub enum Coder {
     /// Integer keys are the digits of a number, each counted from the least value of the build side. Equal codes
-    /// mean equal keys.
-    Exact { digits: Vec<Digit>, span: u64 },
+    /// mean equal keys. Where a NULL can be matched, it comes after the greatest value.
+    Exact { digits: Vec<(Digit, bool)>, span: u64 },
     /// Codes are hashes. For each key, whether NULL matches NULL.
     Hashed(Vec<bool>),
 }
@@ -46,40 +46,46 @@ impl Coder {
     }
 
     fn exact(columns: &[ArrayRef], keys: &[Key]) -> Option<Self> {
-        let digit = |(column, key): (&ArrayRef, &Key)| match key.null_safe && column.null_count() > 0 {
-            true => None,
-            false => Digit::of(column),
-        };
+        let digit =
+            |(column, key): (&ArrayRef, &Key)| Some((Digit::of(column)?, key.null_safe && column.null_count() > 0));
         let digits: Vec<_> = columns.iter().zip(keys).map(digit).collect::<Option<_>>()?;
-        let span = digits.iter().try_fold(1u64, |span, digit| span.checked_mul(digit.span))?;
+        let widen = |span: u64, (digit, has_null): &(Digit, bool)| {
+            span.checked_mul(digit.span.checked_add(u64::from(*has_null))?)
+        };
+        let span = digits.iter().try_fold(1, widen)?;
         Some(Self::Exact { digits, span })
     }
 
     pub fn codes(&self, columns: &[ArrayRef], rows: usize) -> Result<Vec<u64>> {
-        let mut codes = match self {
-            Self::Exact { digits, .. } => exact_codes(digits, columns, rows),
-            Self::Hashed(_) => hashes(columns, rows)?,
+        let null_safe = match self {
+            Self::Exact { digits, .. } => return Ok(exact_codes(digits, columns, rows)),
+            Self::Hashed(null_safe) => null_safe,
         };
-        for (key, column) in columns.iter().enumerate() {
-            let null_safe = matches!(self, Self::Hashed(null_safe) if null_safe[key]);
-            if let Some(nulls) = column.logical_nulls().filter(|nulls| !null_safe && nulls.null_count() > 0) {
-                (!nulls.inner()).set_indices().for_each(|row| codes[row] = NO_MATCH);
-            }
+        let mut codes = hashes(columns, rows)?;
+        for (column, _) in columns.iter().zip(null_safe).filter(|(_, null_safe)| !**null_safe) {
+            fill_nulls(&mut codes, column, NO_MATCH);
         }
         Ok(codes)
     }
 }
 
-fn exact_codes(digits: &[Digit], columns: &[ArrayRef], rows: usize) -> Vec<u64> {
-    let mut keys = digits.iter().zip(columns.iter().filter_map(|column| integers(column)));
-    let Some((digit, values)) = keys.next() else { return vec![0; rows] };
-    let digit = *digit;
-    let first = move |&value: &i64| if digit.offset(value) < digit.span { digit.offset(value) } else { NO_MATCH };
-    let mut codes = collect(rows, values.iter().map(first));
-    for (digit, values) in keys {
-        for (code, &value) in codes.iter_mut().zip(values.iter()) {
-            let offset = digit.offset(value);
-            *code = if *code != NO_MATCH && offset < digit.span { *code * digit.span + offset } else { NO_MATCH };
+fn fill_nulls(codes: &mut [u64], column: &dyn Array, code: u64) {
+    if let Some(nulls) = column.logical_nulls().filter(|nulls| nulls.null_count() > 0) {
+        (!nulls.inner()).set_indices().for_each(|row| codes[row] = code);
+    }
+}
+
+fn exact_codes(digits: &[(Digit, bool)], columns: &[ArrayRef], rows: usize) -> Vec<u64> {
+    let mut keys = digits.iter().zip(columns).filter_map(|(&(digit, has_null), column)| {
+        let place = move |&value: &i64| if digit.offset(value) < digit.span { digit.offset(value) } else { NO_MATCH };
+        let mut places = collect(rows, integers(column)?.iter().map(place));
+        fill_nulls(&mut places, column, if has_null { digit.span } else { NO_MATCH });
+        Some((places, digit.span + u64::from(has_null)))
+    });
+    let Some((mut codes, _)) = keys.next() else { return vec![0; rows] };
+    for (places, radix) in keys {
+        for (code, place) in codes.iter_mut().zip(places) {
+            *code = if *code != NO_MATCH && place != NO_MATCH { *code * radix + place } else { NO_MATCH };
         }
     }
     codes

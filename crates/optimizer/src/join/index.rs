@@ -128,8 +128,8 @@ impl Index {
     /// The set of the values of the key, if there is just one and the index has that set.
     pub fn key_set(&self) -> Option<(Digit, Arc<Bitmap>)> {
         match (&self.coder, &self.slots) {
-            (Coder::Exact { digits, .. }, Slots::Dense { codes, .. }) if digits.len() == 1 => {
-                Some((digits[0], Arc::clone(codes)))
+            (Coder::Exact { digits, .. }, Slots::Dense { codes, .. }) if let [(digit, false)] = digits[..] => {
+                Some((digit, Arc::clone(codes)))
             }
             _ => None,
         }
