@@ -251,11 +251,14 @@ async fn run(plan: &LogicalPlan, state: &SessionState) -> Result<Vec<Vec<Option<
     rows(state.create_physical_plan(plan).await?, state).await
 }
 
+fn plans() -> u64 {
+    std::env::var("SKEP_TEST_PLANS").map_or(100, |count| count.parse().unwrap())
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn random_plans_give_the_same_rows_here_and_when_sent_elsewhere() {
     let plain = plain_state();
-    let seeds = std::env::var("SKEP_TEST_PLANS").map_or(100, |count| count.parse().unwrap());
-    for seed in 0..seeds {
+    for seed in 0..plans() {
         let mut generator = Generator { random: StdRng::seed_from_u64(seed), names: 0 };
         let plan = generator.plan([2, 2, 3, 3, 4, 5, 6][seed as usize % 7]);
         let state = our_state([1, 2, 8][seed as usize % 3], [3, 8192][seed as usize % 2], 1 << 30);
@@ -267,6 +270,27 @@ async fn random_plans_give_the_same_rows_here_and_when_sent_elsewhere() {
         assert_eq!(rows(ours, &state).await.unwrap(), expected, "{story}");
         assert_eq!(rows(sent, &state).await.unwrap(), expected, "{story}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn groups_that_are_made_below_joins_give_the_same_rows() {
+    let (plain, state) = (plain_state(), our_state(2, 8192, 1 << 30));
+    let mut grouped_early = 0;
+    for seed in 0..plans() {
+        let mut generator = Generator { random: StdRng::seed_from_u64(seed), names: 0 };
+        let joined = generator.join(2 + seed as usize % 3);
+        let (key, value) = (generator.column(&joined, "s"), generator.column(&joined, "w"));
+        let calls = [sum(value.clone()), min(value.clone()), count(if seed % 2 == 0 { value } else { lit(1) })];
+        let keys = if seed % 5 == 0 { rollup(vec![key]) } else { key };
+        let plan = LogicalPlanBuilder::from(joined).aggregate([keys], calls).unwrap().build().unwrap();
+        let ours = state.create_physical_plan(&plan).await.unwrap();
+        let shown = displayable(ours.as_ref()).indent(true).to_string();
+        if shown.contains("part of") {
+            grouped_early += 1;
+            assert_eq!(rows(ours, &state).await.unwrap(), run(&plan, &plain).await.unwrap(), "seed {seed}\n{shown}");
+        }
+    }
+    assert!(grouped_early >= 5, "{grouped_early}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

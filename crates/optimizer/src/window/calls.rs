@@ -30,7 +30,7 @@ enum Function {
     DenseRank,
     PercentRank,
     CumeDist,
-    Own(WindowSignature),
+    Own(Box<WindowSignature>),
 }
 
 impl Call {
@@ -43,7 +43,7 @@ impl Call {
             "dense_rank" => Function::DenseRank,
             "percent_rank" => Function::PercentRank,
             "cume_dist" => Function::CumeDist,
-            _ => Function::Own(WindowSignature::of_window(udf)?.clone()),
+            _ => Function::Own(WindowSignature::of_window(udf)?.clone().into()),
         };
         let inputs = match function {
             Function::Own(_) => call.expressions(),
