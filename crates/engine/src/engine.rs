@@ -18,7 +18,8 @@ use skep_types::{Error, Result, Settings, bail, error};
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::Cluster;
-use crate::memory::{Memory, default_memory_limit};
+use crate::machine::default_memory_limit;
+use crate::memory::Memory;
 use crate::pairing;
 use crate::queue::Queue;
 use crate::scan::ReadFewRows;

@@ -36,16 +36,6 @@ impl Memory {
     }
 }
 
-/// Most of the machine's memory, or of the container's.
-pub fn default_memory_limit() -> usize {
-    // SAFETY: the calls take no pointer.
-    let (pages, page_bytes) = unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
-    let machine = (pages as usize).saturating_mul(page_bytes as usize);
-    let container =
-        std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|limit| limit.trim().parse().ok());
-    machine.min(container.unwrap_or(usize::MAX)) / 10 * 7
-}
-
 impl MemoryPool for Memory {
     fn name(&self) -> &str {
         "shared"

@@ -12,6 +12,7 @@ mod functions;
 mod groups;
 mod large_tables;
 mod lifecycle;
+mod machine;
 mod mirror;
 mod optimizer;
 mod pages;
