@@ -13,6 +13,7 @@ const MAX_DETAIL_BYTES: usize = 400;
 pub struct Operator {
     /// How many operators lie between it and the result.
     pub depth: usize,
+    /// As EXPLAIN has it.
     pub name: String,
     pub detail: String,
     pub rows: Option<usize>,
@@ -34,13 +35,14 @@ pub fn operators(plans: &[Arc<dyn ExecutionPlan>]) -> Vec<Operator> {
 
 fn describe(depth: usize, plan: &dyn ExecutionPlan) -> Operator {
     let line = displayable(plan).one_line().to_string();
-    let detail = line.split_once(": ").map_or("", |(_, detail)| detail.trim_end());
+    let (name, detail) = line.trim_end().split_once(':').unwrap_or((line.trim_end(), ""));
+    let detail = detail.trim_start();
     let metrics = plan.metrics().unwrap_or_default();
     // A scan counts its time under a name of its own.
     let scanning = metrics.sum_by_name("time_elapsed_processing").map(|time| time.as_usize());
     Operator {
         depth,
-        name: plan.name().replace("Exec", ""),
+        name: name.replace("Exec", ""),
         detail: detail[..detail.floor_char_boundary(MAX_DETAIL_BYTES)].to_owned(),
         rows: metrics.output_rows(),
         seconds: scanning.max(metrics.elapsed_compute()).map(|nanos| nanos as f64 / 1e9),
