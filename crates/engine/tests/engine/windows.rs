@@ -54,7 +54,8 @@ const EDGES: [&str; 7] = [
 
 #[test]
 fn partitions_in_files_give_what_those_in_memory_do() {
-    let ((_a, roomy), (_b, tight)) = (numbers(1, 1 << 30, COUNT), numbers(1, TIGHT, COUNT));
+    // Beside the sort's memory, there is room for the longest frame and one more batch, but not for a partition.
+    let ((_a, roomy), (_b, tight)) = (numbers(1, 1 << 30, COUNT), numbers(1, 7 << 20, COUNT));
     let rounds = std::env::var("SKEP_TEST_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
     for seed in 0..8 * rounds {
         let mut random = StdRng::seed_from_u64(seed);
@@ -72,7 +73,7 @@ fn partitions_in_files_give_what_those_in_memory_do() {
         let query = format!("select n, {} from {TABLE}", calls.join(", "));
         let (kept, spilled) = (rows(&roomy, &query), rows(&tight, &query));
         assert_eq!(kept.iter().zip_eq(&spilled).find(|(kept, spilled)| kept != spilled), None, "{query}");
-        assert!(seed > 0 || spills(&tight, "Window", &query), "{query}");
+        assert!(seed > 0 && rounds == 1 || spills(&tight, "Window", &query), "{query}");
     }
 }
 

@@ -117,8 +117,9 @@ impl Reader {
         if self.skipped + self.sent == self.total {
             return Ok(None);
         }
-        // With as many new rows as old ones, no row is gone through more than a few times.
-        let mut wanted = (self.rows() + self.summary_rows()).max(1);
+        // With a new row for every four old ones, no row is gone through more than a few times, in little more memory
+        // than its frame takes.
+        let mut wanted = ((self.rows() + self.summary_rows()) / 4).max(1);
         while wanted > 0
             && let Some(rows) = input.try_next().await?
         {
