@@ -15,6 +15,7 @@ mod lifecycle;
 mod machine;
 mod mirror;
 mod optimizer;
+mod outer_joins;
 mod pages;
 mod roles;
 mod settings;

@@ -4,11 +4,14 @@
 //! keeps its own conditions, and can be joined to any set of inputs that has the columns which they read.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan};
+use datafusion::logical_expr::{Expr, Filter, Join, JoinType, LogicalPlan};
+use datafusion::optimizer::eliminate_outer_join::EliminateOuterJoin;
+use datafusion::optimizer::{OptimizerContext, OptimizerRule};
 
-use super::conditions::conditions;
+use super::conditions::{column_names, conditions};
 
 /// A set of inputs is one word. A larger tree is ordered in pieces.
 const MAX_JOINS: usize = u64::BITS as usize - 1;
@@ -20,6 +23,8 @@ pub struct Region<'a> {
     /// What every row of the result meets.
     pub conditions: Vec<Expr>,
     joins: usize,
+    /// Each left or right join, after the place of the input that it pads.
+    outer_joins: Vec<(usize, &'a Join)>,
 }
 
 pub struct Input<'a> {
@@ -41,6 +46,7 @@ impl<'a> Region<'a> {
         }
         let mut region = Self::default();
         region.add(plan);
+        region.detach_unpadded();
         // A subplan that is used twice may keep its names under a projection, which then has to stay.
         let mut names = HashSet::new();
         let mut fields = region.inputs.iter().flat_map(|input| input.plan.schema().fields().iter());
@@ -69,10 +75,29 @@ impl<'a> Region<'a> {
             self.add(other);
             self.conditions.extend(conditions(join));
         } else {
+            self.outer_joins.extend((join_type == JoinType::Left).then_some((self.inputs.len(), join)));
             self.inputs
                 .push(Input { plan: other, attachment: Some(Attachment { join_type, conditions: conditions(join) }) });
         }
     }
+
+    /// An outer join whose padded rows a later join rejects is an inner one, and its condition may reject an earlier
+    /// one's in turn.
+    fn detach_unpadded(&mut self) {
+        while let Some((place, join)) = self.outer_joins.pop() {
+            if self.conditions.iter().any(|condition| rejects_padding(condition, join)) {
+                self.conditions.extend(self.inputs[place].attachment.take().into_iter().flat_map(|it| it.conditions));
+            }
+        }
+    }
+}
+
+fn rejects_padding(condition: &Expr, join: &Join) -> bool {
+    let padded = facing_left(join).1.schema();
+    column_names([condition]).any(|name| padded.has_column_with_unqualified_name(name))
+        && Filter::try_new(condition.clone(), Arc::new(LogicalPlan::Join(join.clone())))
+            .and_then(|filter| EliminateOuterJoin.rewrite(LogicalPlan::Filter(filter), &OptimizerContext::new()))
+            .is_ok_and(|rewritten| rewritten.transformed)
 }
 
 /// A join's inputs and type, turned so that it is not a right join of any kind.
